@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include <rpcrdma/binding.hpp>
+
+#include <cstddef>
+#include <memory>
+
+namespace rpcrdma {
+
+struct nfs_options {
+  /// The bound on a reply that its call does not bound: NFSACL and other programs, unbounded NFSv4
+  /// results such as ACLs, whatever follows an unknown operation, and RPCSEC_GSS privacy.
+  std::size_t unbounded_reply = (std::size_t{1} << 20U) + 8192;
+};
+
+/// The binding of NFS versions 2, 3, 4.0, 4.1 and 4.2 (RFC 8267), for
+/// `connection_options::binding`. It allocates nothing per call, and never reads a payload.
+RPCRDMA_API std::shared_ptr<const binding> nfs_binding(const nfs_options& options = {});
+
+} // namespace rpcrdma

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// The inside of an engine.
+//
+// One pass takes in events (letters, descriptors, pollers, timers), and then runs the tasks that
+// those scheduled. Fabrics ring their doorbells from a task, so all that one pass produces leaves
+// in one batch. Everything here belongs to the engine's thread. Each kind of event source leaves
+// the loop when it is destroyed, which it may be from inside any callback but its own.
+
+#include "engine/context_state.hpp"
+#include "engine/descriptor.hpp"
+#include "engine/intrusive_list.hpp"
+#include "engine/mailbox.hpp"
+
+#include <rpcrdma/engine.hpp>
+
+#include <sys/epoll.h>
+
+#include <array>
+#include <chrono>
+#include <exception>
+#include <map>
+#include <memory>
+#include <span>
+
+namespace rpcrdma::detail {
+
+class event_loop;
+
+using clock = std::chrono::steady_clock;
+using time_point = clock::time_point;
+inline constexpr time_point never = time_point::max();
+
+/// `start + wait`, or `never` where that would overflow.
+constexpr time_point after(time_point start, std::chrono::nanoseconds wait) noexcept {
+  return wait >= never - start ? never : start + wait;
+}
+
+/// Work for the end of the current pass; between passes, for the next. A task may destroy itself.
+class task : public list_link<task> {
+public:
+  task(event_loop& loop, callback<> action) noexcept : loop_(&loop), action_(std::move(action)) {}
+  /// Does nothing if it is already scheduled.
+  inline void schedule() noexcept;
+
+private:
+  friend class event_loop;
+  event_loop* loop_;
+  callback<> action_;
+};
+
+/// A one-shot timer that allocates only the first time that it is set.
+class timer {
+public:
+  timer(event_loop& loop, callback<> action) noexcept : loop_(&loop), action_(std::move(action)) {}
+  timer(const timer&) = delete;
+  timer& operator=(const timer&) = delete;
+  ~timer() { cancel(); }
+
+  void set(time_point when);
+  void cancel() noexcept;
+  /// `never` unless it is set.
+  [[nodiscard]] time_point expiry() const noexcept { return expiry_; }
+
+private:
+  friend class event_loop;
+  using queue = std::multimap<time_point, timer*>;
+
+  event_loop* loop_;
+  callback<> action_;
+  time_point expiry_ = never;
+  queue::iterator position_;
+  queue::node_type spare_;
+};
+
+/// Watches a descriptor, level-triggered. Destroy or `stop` it before closing the descriptor.
+class watch {
+public:
+  watch(event_loop& loop, callback<std::uint32_t> on_ready) noexcept
+      : loop_(&loop), on_ready_(std::move(on_ready)) {}
+  watch(const watch&) = delete;
+  watch& operator=(const watch&) = delete;
+  ~watch() { stop(); }
+
+  /// Starts watching `fd` for EPOLL events, or changes the events. Throws if the kernel refuses.
+  void set(int fd, std::uint32_t events);
+  void stop() noexcept;
+
+private:
+  friend class event_loop;
+  event_loop* loop_;
+  callback<std::uint32_t> on_ready_;
+  int fd_ = -1;
+  std::uint32_t events_ = 0;
+};
+
+/// A source of events that is asked on every pass, such as a completion queue.
+class poller : public list_link<poller> {
+public:
+  /// Handles a bounded batch, and returns how many events there were.
+  virtual std::size_t poll() = 0;
+  /// The engine may sleep now: make some watched descriptor ready at the next event. Returns false
+  /// if events are waiting already. It calls no one back.
+  virtual bool arm() = 0;
+
+protected:
+  ~poller() = default;
+};
+
+/// Something that has to be closed before its engine goes.
+class resident : public list_link<resident> {
+public:
+  /// Starts closing; tasks and letters still run afterwards. The resident is off the list by now.
+  virtual void evict() = 0;
+
+protected:
+  ~resident() = default;
+};
+
+/// Waits its turn for the context's memory.
+class memory_waiter : public list_link<memory_waiter> {
+public:
+  /// Tries again, at the head of the queue. Returns false to stay there. Otherwise it is taken off
+  /// the queue, or has asked for another turn at the back, by `wait_for_memory`.
+  virtual bool retry() = 0;
+
+protected:
+  ~memory_waiter() = default;
+};
+
+class event_loop final : private memory_watcher {
+public:
+  event_loop(std::shared_ptr<context_state> context, engine_options options);
+  event_loop(const event_loop&) = delete;
+  event_loop& operator=(const event_loop&) = delete;
+  ~event_loop();
+
+  [[nodiscard]] context_state& context() const noexcept { return *context_; }
+  [[nodiscard]] detail::memory& memory() const noexcept { return context_->memory(); }
+  [[nodiscard]] const std::shared_ptr<detail::mailbox>& mailbox() const noexcept { return mailbox_; }
+  void count(stat which, std::uint64_t amount = 1) noexcept { counters_.add(which, amount); }
+  void log(log_level level, std::string_view line) const noexcept { context_->log(level, line); }
+  /// What fabrics keep per engine. Services outlive every connection and listener.
+  [[nodiscard]] service_set& services() noexcept { return services_; }
+
+  [[nodiscard]] time_point now() const noexcept {
+    return virtual_now_ != nullptr ? *virtual_now_ : clock::now();
+  }
+  /// From now on time is whatever `*source` says, and the loop never sleeps on it.
+  void use_virtual_time(const time_point* source) noexcept { virtual_now_ = source; }
+  [[nodiscard]] time_point next_timer() const noexcept;
+
+  void add(poller& source) noexcept { pollers_.push_back(source); }
+  void add(resident& object) noexcept { residents_.push_back(object); }
+  /// True in a pass that no sleep precedes. Such passes make no system call: they look at
+  /// descriptors once a millisecond, or on the pass after `check_descriptors`.
+  [[nodiscard]] bool spinning() const noexcept { return spinning_; }
+  void check_descriptors() noexcept { next_descriptor_check_ = {}; }
+
+  void wait_for_memory(memory_waiter& waiter);
+  [[nodiscard]] bool has_memory_waiters() const noexcept { return !memory_waiters_.empty(); }
+
+  /// Calls into the application. What it throws is kept, and thrown when the pass is over.
+  void guard(auto&& function) noexcept {
+    try {
+      function();
+    } catch (...) {
+      if (!thrown_)
+        thrown_ = std::current_exception();
+    }
+  }
+
+  /// The loop whose pass this thread is in, if any.
+  [[nodiscard]] static event_loop* current() noexcept;
+  /// Runs the scheduled tasks now, unless a pass is under way and will.
+  void settle() noexcept;
+
+  // What `engine` forwards.
+  std::size_t poll();
+  std::size_t run_once(time_point limit);
+  void run_until(time_point limit);
+  void stop() noexcept;
+  int public_descriptor();
+
+private:
+  friend class task;
+  friend class timer;
+  friend class watch;
+  class pass_scope;
+
+  void on_memory_freed() noexcept override;
+  std::size_t pass(bool look_at_descriptors, int timeout_ms);
+  std::size_t dispatch_descriptors(int timeout_ms);
+  std::size_t fire_timers();
+  std::size_t run_tasks();
+  void serve_memory_waiters();
+  bool prepare_to_sleep();
+  void hand_back();
+
+  std::shared_ptr<context_state> context_;
+  std::chrono::nanoseconds spin_;
+  counter_block counters_;
+  descriptor epoll_;
+  descriptor alarm_;
+  std::shared_ptr<detail::mailbox> mailbox_;
+
+  intrusive_list<task> tasks_;
+  intrusive_list<poller> pollers_;
+  intrusive_list<resident> residents_;
+  intrusive_list<memory_waiter> memory_waiters_;
+  timer::queue timers_;
+  std::array<epoll_event, 64> events_{};
+  std::span<epoll_event> undispatched_;
+
+  const time_point* virtual_now_ = nullptr;
+  time_point pass_time_;
+  time_point last_event_;
+  time_point next_descriptor_check_;
+  time_point alarm_time_ = never;
+  bool in_pass_ = false;
+  bool spinning_ = false;
+  bool descriptor_shared_ = false;
+  bool watching_memory_ = false;
+  std::atomic<bool> memory_freed_{false};
+  std::atomic<bool> stop_requested_{false};
+  std::exception_ptr thrown_;
+
+  watch doorbell_watch_;
+  watch alarm_watch_;
+  service_set services_;
+};
+
+inline void task::schedule() noexcept {
+  if (is_linked())
+    return;
+  loop_->tasks_.push_back(*this);
+  if (!loop_->in_pass_)
+    loop_->mailbox_->wake();
+}
+
+} // namespace rpcrdma::detail

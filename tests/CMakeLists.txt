@@ -1,0 +1,27 @@
+find_package(Catch2 REQUIRED)
+
+# Optimising tests would only lengthen the build. The library under them stays as configured.
+add_compile_options(-O0)
+
+add_library(rpcrdma_test_main STATIC support/main.cpp)
+target_include_directories(rpcrdma_test_main PUBLIC .)
+target_link_libraries(rpcrdma_test_main PUBLIC Catch2::Catch2 rpcrdma_internal)
+target_compile_definitions(rpcrdma_test_main PUBLIC
+  RPCRDMA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" RPCRDMA_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
+# rpcrdma_test(NAME [LIBRARIES target...]): makes the program test_NAME from this folder's sources.
+function(rpcrdma_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES")
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(test_${name} ${sources})
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_link_libraries(test_${name} PRIVATE rpcrdma_test_main ${arg_LIBRARIES})
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
