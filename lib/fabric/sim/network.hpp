@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// A simulated RDMA network for tests: seeded, with virtual time, and as strict as the strictest
+// adapter. It stands in for the hardware only. The driver above it is the one that `rdma://` uses.
+
+#include <rpcrdma/engine.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace rpcrdma::sim {
+
+class world;
+
+/// The device that every attached engine sees. The defaults resemble a ConnectX.
+struct options {
+  bool windows = true;                   ///< Has type 2 memory windows.
+  bool send_with_invalidate = true;      ///< Can post Send with Invalidate.
+  bool sink_needs_remote_rights = false; ///< As hardware iWARP does, for RDMA Read.
+  std::uint32_t queue_depth = 1024;      ///< The deepest send queue.
+  std::uint32_t inline_size = 220;       ///< The longest Send that needs no registered buffer.
+  /// What the kernel lets the whole network pin, as RLIMIT_MEMLOCK does. 0 is no limit.
+  std::size_t locked_memory = 0;
+};
+
+enum class fault : std::uint8_t {
+  disconnect,          ///< Every connection breaks, and both ends are told.
+  failed_post,         ///< The next chain of work is refused, from a random request on.
+  failed_registration, ///< The next registration fails with ENOMEM, and so does its one retry.
+  failed_bind,         ///< The next bind completes with MW_BIND_ERR.
+  failed_invalidation, ///< The next LOCAL_INV completes with MW_BIND_ERR.
+  refused_connect,     ///< The next connect is refused.
+  device_removal,      ///< The device is gone until `restore_device`. Listeners then resume.
+};
+
+/// What exists on the device now.
+struct census {
+  std::size_t domains = 0;
+  std::size_t regions = 0;
+  std::size_t windows = 0;
+  std::size_t completion_queues = 0;
+  std::size_t queue_pairs = 0;
+  std::size_t listeners = 0;
+  std::size_t open_keys = 0; ///< Bound windows, and regions with remote rights.
+
+  /// 0 once every connection and listener has gone, unless something has leaked.
+  [[nodiscard]] std::size_t total() const noexcept {
+    return domains + regions + windows + completion_queues + queue_pairs + listeners;
+  }
+};
+
+/// One thread drives the network and all of its engines, through the calls below and no other.
+/// The network and the engines may be destroyed in any order.
+class network {
+public:
+  explicit network(std::uint64_t seed = 1, sim::options device = {});
+  network(const network&) = delete;
+  network& operator=(const network&) = delete;
+  ~network();
+
+  /// From now on the engine's `rdma://` is simulated, on any address, and its time is virtual.
+  void attach(engine& member);
+
+  /// Does one thing, picked by the seed: an engine's pass, a work request, an acknowledgement or a
+  /// connection event. False if nothing can move until time does.
+  bool step();
+  /// Steps until nothing moves. Time stands still. Throws `std::runtime_error` on a livelock.
+  void run();
+  /// Steps until `done`, moving time on to the next timer whenever nothing else moves. False if
+  /// that has not happened within `limit` of virtual time.
+  bool run_until(const std::function<bool()>& done,
+                 std::chrono::nanoseconds limit = std::chrono::minutes(10));
+  void run_for(std::chrono::nanoseconds duration);
+
+  [[nodiscard]] std::chrono::steady_clock::time_point now() const noexcept;
+  /// How many steps have moved something.
+  [[nodiscard]] std::uint64_t steps() const noexcept;
+
+  /// Brings a fault about, now or after that many more steps.
+  void inject(fault what, std::uint64_t after_steps = 0);
+  void restore_device();
+  /// A frozen side's engine does not run, and its adapter neither sends nor answers.
+  void freeze(engine& member, bool frozen = true);
+  /// Registering these bytes with a right that implies writing fails with EFAULT, as in Linux.
+  void mark_read_only(std::span<const std::byte> bytes);
+
+  /// Misuse of the local adapter: always a bug in this library. Tests expect none.
+  [[nodiscard]] const std::vector<std::string>& violations() const noexcept;
+  /// What an adapter refused its peer: a missing receive, a long Send, a bad key, range or
+  /// direction. Each broke a connection. Two correct ends cause none.
+  [[nodiscard]] const std::vector<std::string>& refusals() const noexcept;
+  [[nodiscard]] census live() const noexcept;
+
+private:
+  std::shared_ptr<world> world_;
+};
+
+} // namespace rpcrdma::sim
