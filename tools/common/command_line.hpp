@@ -44,6 +44,14 @@ CLI::Option* add_urls(CLI::App& app, const std::string& name, std::vector<url>& 
 /// What a program or subcommand does once its command line is parsed. Returns the exit status.
 using action = std::function<int()>;
 
+struct subcommand {
+  std::string name;
+  std::string description;
+  std::function<action(CLI::App&)> declare; ///< Gets the subcommand's own `CLI::App`.
+};
+/// Requires one of these. The action that it returns is that of the one chosen.
+action add_subcommands(CLI::App& app, const std::vector<subcommand>& choices);
+
 /// A whole `main`. `declare` adds the options and returns the action. A usage error, and
 /// `errc::bad_option`, exit with 2; any other exception is printed and exits with 1.
 int run(const std::string& name, const std::string& description, int argc, char** argv,

@@ -12,6 +12,8 @@ namespace rpcrdma::cli {
 std::string printable(std::string_view text);
 /// Writes "program: line" to standard error, as `printable`. Any thread.
 void say(std::string_view line);
+/// Flushes standard output. Throws if some of it could not be written.
+void flush_output();
 /// Writes "listening on URL" to standard output, and flushes it.
 void announce(const url& address);
 /// Writes every counter to standard error, one "name value" a line: what --stats prints at exit.

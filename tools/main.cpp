@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "common/command_line.hpp"
+#include "ping/ping.hpp"
+
+int main(int argc, char** argv) {
+  using namespace rpcrdma;
+  const std::vector<cli::subcommand> subcommands{
+      {"ping", "Call a server, and show what was negotiated", cli::declare_ping},
+  };
+  return cli::run("rpcrdma", "Tools for RPC over RDMA", argc, argv,
+                  [&](CLI::App& app) { return cli::add_subcommands(app, subcommands); });
+}
