@@ -1,5 +1,4 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# shellcheck shell=bash
 #
 # File work on an NFS mount, for lib.sh. Each function takes the mounted folder and the same folder
 # on the server's side, works in a subfolder of a new name, and compares the two sides.

@@ -1,5 +1,4 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# shellcheck shell=bash
 #
 # What a lab case sources. A case is tests/lab/cases/NAME.sh, run by `tests/lab/run NAME`:
 #
@@ -230,7 +229,6 @@ mount_nfs() {
 
 unmount() { umount -i "$1"; }
 
-# shellcheck source=tests/lab/exercise.sh
 source "$LAB/exercise.sh"
 
 end_case() {

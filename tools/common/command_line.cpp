@@ -7,6 +7,7 @@
 
 #include <sched.h>
 
+#include <charconv>
 #include <map>
 
 namespace rpcrdma::cli {
@@ -30,9 +31,15 @@ url parse_url(const std::string& option, const std::string& text) {
   }
 }
 
-/// CLI11 would wrap a negative size around.
-std::string require_digit(const std::string& text) {
-  return text.find_first_of("0123456789") == 0 ? "" : text + " is not a size, such as 4k or 1MiB";
+/// CLI11 would wrap a negative size around, cap a huge one, and read 010 as octal.
+std::string require_decimal(std::string& text) {
+  std::size_t number = 0;
+  const char* end = text.data() + text.size();
+  const auto [unit, failure] = std::from_chars(text.data(), end, number);
+  if (failure != std::errc{})
+    return '"' + text + "\" is not a size, such as 4096, 4k or 1MiB";
+  text = std::to_string(number).append(unit, end);
+  return {};
 }
 
 std::string require_usable_cpu(const std::string& text) {
@@ -110,7 +117,7 @@ CLI::Option* add_size(CLI::App& app, const std::string& name, std::size_t& size,
   // The transform that is added last runs first.
   return app.add_option(name, size, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
-      ->transform(CLI::Validator(require_digit, ""))
+      ->transform(CLI::Validator(require_decimal, ""))
       ->type_name("SIZE")
       ->capture_default_str();
 }

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <numeric>
 #include <optional>
 
@@ -43,6 +44,12 @@ struct ping_result {
            static_cast<double>(round_trips_us.size());
   }
 };
+
+/// CLI::Range lets "nan" through.
+std::string require_timeout(const std::string& text) {
+  const double seconds = std::strtod(text.c_str(), nullptr);
+  return seconds > 0 && seconds <= 3600 ? "" : text + " is not above 0 and at most 3600";
+}
 
 ping_result measure(const ping_flags& flags) {
   const auto timeout =
@@ -131,7 +138,7 @@ action declare_ping(CLI::App& app) {
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
   app.add_option("-W,--timeout", flags->timeout, "Seconds to wait for each reply")
-      ->check(CLI::Range(0.001, 3600.0))
+      ->check(require_timeout)
       ->capture_default_str();
   app.add_option("--program", flags->program, "The RPC program to call; the default is NFS")
       ->capture_default_str();
