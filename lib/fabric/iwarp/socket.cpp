@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "fabric/iwarp/socket.hpp"
+
+#include <fmt/core.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+namespace rpcrdma::fabric::iwarp {
+namespace {
+
+bool is_ipv6(const endpoint& address) noexcept { return address.data()->sa_family == AF_INET6; }
+
+void set_option(const descriptor& socket, int level, int name, int value) {
+  if (::setsockopt(socket.get(), level, name, &value, sizeof value) != 0)
+    throw exception(errc::fabric_failure, fmt::format("cannot set option {} of an iWARP socket: {}",
+                                                      name, detail::errno_text(errno)));
+}
+
+void set_tos(const descriptor& socket, const endpoint& address, std::optional<std::uint8_t> tos) {
+  if (tos && is_ipv6(address))
+    set_option(socket, IPPROTO_IPV6, IPV6_TCLASS, *tos);
+  else if (tos)
+    set_option(socket, IPPROTO_IP, IP_TOS, *tos);
+}
+
+descriptor open_socket(const endpoint& address) {
+  descriptor socket(
+      ::socket(address.data()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (const int number = errno; !socket)
+    throw exception(number == EAFNOSUPPORT ? errc::unsupported : errc::fabric_failure,
+                    fmt::format("cannot open a socket for {}: {}{}", url_of(address),
+                                detail::errno_text(number),
+                                number == EMFILE ? "; raise the limit with `ulimit -n`" : ""));
+  return socket;
+}
+
+error bind_error(const char* action, const endpoint& local, int number) {
+  const auto because = [&](errc code, const std::string& cause) {
+    return error(code, fmt::format("cannot {} {}: {}", action, url_of(local), cause));
+  };
+  switch (number) {
+  case EADDRINUSE:
+    return because(errc::address_in_use,
+                   fmt::format("port {0} in use; iWARP shares its ports with TCP, so stop the "
+                               "holder that `ss -tanp sport = :{0}` shows, or pick another port",
+                               local.port()));
+  case EADDRNOTAVAIL:
+    return because(errc::bad_address, "no interface of this host has that address");
+  case EACCES:
+    return because(errc::fabric_failure,
+                   "permission denied; a port below 1024 needs CAP_NET_BIND_SERVICE");
+  default:
+    return because(errc::fabric_failure, detail::errno_text(number));
+  }
+}
+
+error connect_error(const endpoint& peer, int number) {
+  const auto because = [&](errc code, const std::string& cause) {
+    return error(code, fmt::format("cannot connect to {}: {}", url_of(peer), cause));
+  };
+  switch (number) {
+  case ECONNREFUSED:
+    return because(errc::refused, "connection refused; nothing listens on that port");
+  case ECONNRESET:
+  case EPIPE:
+    return because(errc::refused, "connection refused; the listener reset it");
+  case ENETUNREACH:
+  case EHOSTUNREACH:
+  case ENETDOWN:
+  case EHOSTDOWN:
+  case EADDRNOTAVAIL:
+    return because(errc::no_route, fmt::format("no route ({})", detail::errno_text(number)));
+  case ETIMEDOUT:
+    return because(errc::timed_out, "the host does not answer");
+  default:
+    return because(errc::fabric_failure, detail::errno_text(number));
+  }
+}
+
+void bind_source(const descriptor& socket, const endpoint& source, const endpoint& peer) {
+  if (is_ipv6(source) != is_ipv6(peer))
+    throw exception(errc::bad_address,
+                    fmt::format("cannot connect to {} from {}: one is IPv4 and the other IPv6",
+                                url_of(peer), source.host()));
+  if (source.port() == 0)
+    set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  else
+    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (::bind(socket.get(), source.data(), source.size()) != 0)
+    throw exception(bind_error("connect from", source, errno));
+}
+
+} // namespace
+
+std::string url_of(const endpoint& address) { return "iwarp://" + address.to_string(); }
+
+descriptor listen_on(const endpoint& local, std::optional<std::uint8_t> tos) {
+  descriptor socket = open_socket(local);
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (is_ipv6(local))
+    set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+  set_tos(socket, local, tos);
+  if (::bind(socket.get(), local.data(), local.size()) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0)
+    throw exception(bind_error("listen on", local, errno));
+  return socket;
+}
+
+descriptor start_connecting(const endpoint& peer, const std::optional<endpoint>& source,
+                            std::optional<std::uint8_t> tos) {
+  descriptor socket = open_socket(peer);
+  tune(socket, peer, tos);
+  if (source)
+    bind_source(socket, *source, peer);
+  if (::connect(socket.get(), peer.data(), peer.size()) != 0 && errno != EINPROGRESS)
+    throw exception(connect_error(peer, errno));
+  return socket;
+}
+
+void tune(const descriptor& socket, const endpoint& peer, std::optional<std::uint8_t> tos) {
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_tos(socket, peer, tos);
+}
+
+error connect_result(const descriptor& socket, const endpoint& peer) {
+  int number = 0;
+  socklen_t size = sizeof number;
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &number, &size) != 0)
+    number = errno;
+  // With nothing listening on an ephemeral port of this host, TCP may connect a socket to itself.
+  if (number == 0 && local_address(socket).to_string() == peer.to_string())
+    number = ECONNREFUSED;
+  return number == 0 ? error() : connect_error(peer, number);
+}
+
+endpoint local_address(const descriptor& socket) noexcept {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  return ::getsockname(socket.get(), address, &size) == 0 ? endpoint(*address) : endpoint();
+}
+
+} // namespace rpcrdma::fabric::iwarp

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// What one engine's connections share: the staging area, and their turns while the engine spins.
+//
+// A spinning engine learns of a message soonest by calling recv, with no epoll_wait before it. That
+// pays for a few sockets only. So the last ones to be active are tried directly, and epoll is asked
+// now and then about the rest. While more are active than fit, epoll alone is asked, on every pass.
+
+#include "engine/event_loop.hpp"
+#include "fabric/iwarp/receiver.hpp"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace rpcrdma::fabric::iwarp {
+
+class polled_socket {
+public:
+  /// Moves what bytes it can without waiting. False if there were none.
+  virtual bool try_io() = 0;
+
+protected:
+  ~polled_socket() = default;
+};
+
+class socket_poller final : private detail::poller {
+public:
+  explicit socket_poller(event_loop& loop) noexcept : loop_(&loop) { loop.add(*this); }
+
+  [[nodiscard]] event_loop& loop() const noexcept { return *loop_; }
+  [[nodiscard]] receiver::staging_area staging() noexcept { return staging_; }
+
+  /// A socket is counted from `add` to `remove`. In between, it says when epoll finds it ready.
+  void add() noexcept { ++sockets_; }
+  void note_activity(polled_socket& socket) noexcept;
+  void remove(const polled_socket& socket) noexcept;
+
+private:
+  // All in passes of the engine.
+  static constexpr std::uint64_t epoll_interval = 8;
+  static constexpr std::uint64_t crowded_period = 64;
+  static constexpr std::uint64_t idle_period = 4096;
+
+  struct favourite {
+    polled_socket* socket = nullptr;
+    std::uint64_t last_active = 0;
+  };
+
+  std::size_t poll() override;
+  bool arm() override { return true; } // Every socket stays in the epoll set.
+
+  event_loop* loop_;
+  std::array<favourite, 4> favourites_{};
+  std::size_t sockets_ = 0;
+  std::uint64_t pass_ = 1;
+  std::uint64_t crowded_until_ = 0;
+  alignas(64) std::array<std::byte, receiver::staging_size> staging_{};
+};
+
+} // namespace rpcrdma::fabric::iwarp

@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "fabric/iwarp/stream.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include <array>
+
+namespace rpcrdma::fabric::iwarp {
+namespace {
+
+// What one connection may do in a turn, each way, before the others have theirs. The bytes let a
+// 1 MiB payload travel with the Send that follows it.
+constexpr std::size_t bytes_per_turn = std::size_t{1088} << 10U;
+constexpr std::size_t staged_bytes_per_turn = receiver::staging_size;
+constexpr std::size_t iovecs_per_turn = 512;
+
+ssize_t receive_into(const descriptor& socket, const receiver::destination& to) noexcept {
+  if (to.direct.empty())
+    return ::recv(socket.get(), to.staged.data(), to.staged.size(), 0);
+  std::array<iovec, 2> pieces{
+      {{to.direct.data(), to.direct.size()}, {to.staged.data(), to.staged.size()}}};
+  msghdr message{};
+  message.msg_iov = pieces.data();
+  message.msg_iovlen = pieces.size();
+  return ::recvmsg(socket.get(), &message, 0);
+}
+
+ssize_t send_from(const descriptor& socket, std::span<iovec> pieces) noexcept {
+  if (pieces.size() == 1)
+    return ::send(socket.get(), pieces[0].iov_base, pieces[0].iov_len, MSG_NOSIGNAL);
+  msghdr message{};
+  message.msg_iov = pieces.data();
+  message.msg_iovlen = pieces.size();
+  return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL);
+}
+
+} // namespace
+
+// Posting.
+
+error stream::pin_memory(const buffer& memory, use purpose, pin& out) {
+  out = {.bytes = memory.bytes(), .purpose = purpose, .registration = nullptr, .owned = nullptr};
+  return {};
+}
+
+wire::segment stream::expose(pin& memory) {
+  loop_->count(uses_windows() ? detail::stat::windows_bound : detail::stat::regions_exposed);
+  return keys_.open(memory.bytes, memory.purpose);
+}
+
+bool stream::revoke(pin& /*memory*/, remote_key key, completion& /*done*/) {
+  if (!keys_.close(key))
+    return true; // The peer has invalidated it.
+  if (uses_windows())
+    loop_->count(detail::stat::local_invalidations);
+  if (state_ == state::open && (receiver_.is_writing(key) || transmitter_.is_reading(key))) {
+    send_terminate(fault::invalid_stag, {});
+    lose(errc::access_violation, "the peer was still using a key when it was revoked");
+  }
+  return true;
+}
+
+std::byte* stream::send(std::size_t size, std::optional<remote_key> invalidate, completion* done) {
+  if (!has_room_for_send()) [[unlikely]] {
+    discarded_.resize(std::max(size + 1, discarded_.size()));
+    return discarded_.data();
+  }
+  task_.schedule();
+  return transmitter_.send(size, invalidate, done);
+}
+
+bool stream::has_room_for_send() {
+  const auto is_full = [this] { return transmitter_.waiting_sends() >= max_sends_; };
+  if (state_ != state::open)
+    return false;
+  if (!is_full()) [[likely]]
+    return true;
+  // The peer is at fault only if the socket will not take them either.
+  task_.schedule();
+  while (is_full() && transmit()) {
+  }
+  if (is_full() && send_errno_ == 0)
+    lose(errc::protocol_violation,
+         fmt::format("the peer ignores its credits, and has left {} Sends unread", max_sends_));
+  return !is_full() && state_ == state::open;
+}
+
+void stream::write(const pin& source, std::size_t offset, wire::segment remote, completion* done) {
+  if (state_ != state::open)
+    return;
+  transmitter_.write(source.bytes.subspan(offset, remote.length), remote.handle, remote.offset,
+                     done);
+  task_.schedule();
+}
+
+void stream::read(const pin& sink, std::size_t offset, wire::segment remote, completion* done) {
+  if (state_ != state::open)
+    return;
+  if (reads_.depth() == 0)
+    return lose(errc::protocol_violation, "an RDMA Read is needed, but the peer's IRD is 0");
+  reads_.post(sink.bytes.subspan(offset, remote.length), remote, done);
+  task_.schedule();
+}
+
+// Moving bytes.
+
+void stream::on_ready(std::uint32_t events) {
+  if (state_ == state::connecting)
+    return send_request();
+  if (state_ == state::awaiting_reply)
+    return read_reply();
+  if (loop_->spinning())
+    poller_->note_activity(*this);
+  if (events != EPOLLOUT)
+    receive();
+  if ((events & EPOLLOUT) != 0)
+    flush();
+}
+
+bool stream::try_io() {
+  const bool received = receive();
+  return (backlog_ && flush()) || received;
+}
+
+void stream::on_task() {
+  if (state_ == state::accepting)
+    send_reply();
+  if (!backlog_)
+    flush();
+  report_completions();
+  if (send_errno_ != 0) {
+    // The peer's last Sends, or its Terminate, may be waiting behind the reset.
+    while (receive()) {
+    }
+    lose(errc::connection_lost, detail::errno_text(send_errno_));
+  }
+  if (state_ == state::broken) {
+    state_ = state::closed;
+    events_->on_failure(std::move(failure_));
+  }
+}
+
+/// One turn. A short read ends it, since asking again would only get EAGAIN.
+bool stream::receive() {
+  std::size_t total = 0;
+  std::size_t staged = 0;
+  while (state_ == state::open && total < bytes_per_turn && staged < staged_bytes_per_turn) {
+    const auto to = receiver_.prepare(poller_->staging());
+    const ssize_t result = receive_into(socket_, to);
+    if (result <= 0) {
+      if (result == 0)
+        lose(errc::connection_lost, "the peer closed it");
+      else if (!is_transient(errno))
+        lose(errc::connection_lost, detail::errno_text(errno));
+      break;
+    }
+    const auto count = static_cast<std::size_t>(result);
+    receiver_.commit(to, count);
+    total += count;
+    staged += to.staged.size();
+    if (count < to.size())
+      break;
+  }
+  if (total != 0 && !transmitter_.idle())
+    task_.schedule();
+  return total != 0;
+}
+
+/// One system call, which calls no one back. False if nothing left.
+bool stream::transmit() {
+  if (transmitter_.idle() || !may_transmit() || send_errno_ != 0)
+    return false;
+  std::array<iovec, iovecs_per_turn> room; // NOLINT(*-member-init): `gather` fills what it uses.
+  const ssize_t result = send_from(socket_, transmitter_.gather(room, bytes_per_turn));
+  if (result > 0) {
+    transmitter_.advance(static_cast<std::size_t>(result));
+  } else if (!is_transient(errno)) {
+    send_errno_ = errno;
+    task_.schedule();
+  }
+  return result > 0;
+}
+
+/// One turn. What is left over waits for the socket, and so behind the other connections.
+bool stream::flush() {
+  if (state_ != state::open)
+    return false;
+  const bool moved = transmit();
+  if (const bool left = !transmitter_.idle() && may_transmit(); left != backlog_) {
+    backlog_ = left;
+    wait_for(left ? EPOLLIN | EPOLLOUT : EPOLLIN);
+  }
+  report_completions();
+  return moved;
+}
+
+void stream::report_completions() {
+  while (completion* done = transmitter_.take_finished())
+    done->on_complete();
+}
+
+// What the receiver finds.
+
+bool stream::on_invalidate(remote_key key) {
+  if (!uses_windows() || transmitter_.is_reading(key) || !keys_.close(key))
+    return false;
+  loop_->count(detail::stat::remote_invalidations);
+  return true;
+}
+
+void stream::on_send(std::span<const std::byte> bytes, std::optional<remote_key> invalidated) {
+  events_->on_receive(bytes, invalidated);
+}
+
+void stream::on_fault(fault cause, std::span<const std::byte> offender) {
+  send_terminate(cause, offender);
+  lose(classify(cause), "the peer sent " + describe(cause));
+}
+
+void stream::on_terminate(fault cause) {
+  lose(classify(cause), "the peer ended it, reporting " + describe(cause));
+}
+
+// Ending.
+
+void stream::wait_for(std::uint32_t events) {
+  try {
+    watch_.set(socket_.get(), events);
+  } catch (const std::system_error& failure) {
+    lose(errc::fabric_failure, failure.what());
+  }
+}
+
+/// As far as it can: a Terminate cannot cut into an FPDU, and is not worth waiting for.
+void stream::send_terminate(fault cause, std::span<const std::byte> offender) {
+  if (!transmitter_.between_frames())
+    return;
+  std::array<std::byte, max_terminate_size> frame{};
+  ::send(socket_.get(), frame.data(), encode_terminate(frame, cause, offender), MSG_NOSIGNAL);
+}
+
+void stream::lose(errc code, std::string_view cause) {
+  fail({code, fmt::format("lost the connection with {}: {}", url_of(properties_.peer), cause)});
+}
+
+void stream::fail(error cause) {
+  if (state_ == state::broken || state_ == state::closed)
+    return;
+  state_ = state::broken;
+  failure_ = std::move(cause);
+  close();
+  task_.schedule();
+}
+
+void stream::close() noexcept {
+  receiver_.stop();
+  transmitter_.abandon();
+  nudge_timer_.cancel();
+  watch_.stop();
+  if (socket_)
+    poller_->remove(*this);
+  socket_ = {};
+}
+
+} // namespace rpcrdma::fabric::iwarp

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// An RDMAP stream: a queue pair on one TCP socket. stream_setup.cpp brings it up, and stream.cpp
+// moves its data.
+//
+// Whatever breaks it takes effect at once: the socket closes and no memory is touched again. The
+// user hears of that from the stream's task, so no call of theirs is ever called back.
+
+#include "fabric/fabric.hpp"
+#include "fabric/iwarp/handshake.hpp"
+#include "fabric/iwarp/key_table.hpp"
+#include "fabric/iwarp/read_queue.hpp"
+#include "fabric/iwarp/receiver.hpp"
+#include "fabric/iwarp/socket_poller.hpp"
+#include "fabric/iwarp/transmitter.hpp"
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace rpcrdma::fabric::iwarp {
+
+class stream final : public queue_pair, private receiver_events, private polled_socket {
+public:
+  /// One of `connect` and `accept` follows.
+  stream(socket_poller& poller, const endpoint& peer, const queue_pair_options& options,
+         queue_pair_events& events);
+  ~stream() override { close(); }
+
+  void connect(const queue_pair_options& options);
+  void accept(descriptor socket, mpa_frame request, const queue_pair_options& options);
+
+  error pin_memory(const buffer& memory, use purpose, pin& out) override;
+  wire::segment expose(pin& memory) override;
+  bool revoke(pin& memory, remote_key key, completion& done) override;
+  std::byte* send(std::size_t size, std::optional<remote_key> invalidate,
+                  completion* done) override;
+  void write(const pin& source, std::size_t offset, wire::segment remote,
+             completion* done) override;
+  void read(const pin& sink, std::size_t offset, wire::segment remote, completion* done) override;
+
+private:
+  enum class state : std::uint8_t {
+    connecting,     ///< The initiator waits for TCP,
+    awaiting_reply, ///< and then for the MPA Reply.
+    accepting,      ///< The responder has yet to send that.
+    open,
+    broken, ///< The user has yet to be told.
+    closed,
+  };
+
+  void on_ready(std::uint32_t events);
+  void on_task();
+
+  void send_request();
+  void read_reply();
+  void send_reply();
+  void establish();
+  void send_rtr(ready_to_receive kind);
+  void nudge();
+  void fail_to_connect(errc code, std::string_view cause);
+
+  bool try_io() override;
+  bool receive();
+  bool transmit();
+  bool flush();
+  void report_completions();
+  bool has_room_for_send();
+
+  bool on_invalidate(remote_key key) override;
+  void on_send(std::span<const std::byte> bytes, std::optional<remote_key> invalidated) override;
+  void on_fault(fault cause, std::span<const std::byte> offender) override;
+  void on_terminate(fault cause) override;
+
+  void wait_for(std::uint32_t events);
+  void send_terminate(fault cause, std::span<const std::byte> offender);
+  void lose(errc code, std::string_view cause);
+  void fail(error cause);
+  void close() noexcept;
+
+  [[nodiscard]] bool uses_windows() const noexcept { return properties_.can_take_invalidate; }
+  /// RFC 5044, section 7.1.2: the responder sends no FPDU before it has received one.
+  [[nodiscard]] bool may_transmit() const noexcept {
+    return ours_.kind == mpa_kind::request || receiver_.has_heard();
+  }
+
+  socket_poller* poller_;
+  event_loop* loop_;
+  queue_pair_events* events_;
+  std::uint32_t max_sends_;
+  state state_ = state::connecting;
+  bool backlog_ = false; ///< Bytes are left over, and wait for the socket to be writable.
+  int send_errno_ = 0;   ///< Reported once all that arrived before it has been read.
+  error failure_;
+
+  descriptor socket_;
+  key_table keys_;
+  transmitter transmitter_;
+  read_queue reads_;
+  receiver receiver_;
+  std::vector<std::byte> discarded_; ///< Where a Send is built that will never leave.
+
+  mpa_frame ours_;
+  mpa_frame theirs_;
+  mpa_reader reply_reader_{mpa_kind::reply};
+  std::chrono::milliseconds nudge_delay_{10};
+
+  detail::watch watch_;
+  detail::task task_;
+  detail::timer nudge_timer_;
+};
+
+} // namespace rpcrdma::fabric::iwarp

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// The outgoing half of a stream: turns work into FPDUs, and those into iovecs. No I/O.
+//
+// Headers, trailers and untagged payloads lie in one buffer, in wire order, so a run of Sends is
+// one iovec. Tagged payloads stay where they are. CRCs are taken just before the bytes leave.
+
+#include "fabric/fabric.hpp"
+#include "fabric/iwarp/frame.hpp"
+#include "fabric/iwarp/ring.hpp"
+
+#include <sys/uio.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace rpcrdma::fabric::iwarp {
+
+class transmitter {
+public:
+  void use_crc(bool wanted) noexcept { crc_ = wanted; }
+
+  /// The caller fills in the `size` bytes before its next call here.
+  [[nodiscard]] std::byte* send(std::size_t size, std::optional<remote_key> invalidate,
+                                completion* done);
+  void write(std::span<const std::byte> source, remote_key key, std::uint64_t offset,
+             completion* done);
+  void request_read(const read_request& request);
+  void answer_read(const read_request& request, std::span<const std::byte> source);
+
+  [[nodiscard]] bool idle() const noexcept { return queue_.empty() && !long_send_; }
+  [[nodiscard]] bool between_frames() const noexcept { return front_sent_ == 0; }
+  [[nodiscard]] std::size_t waiting_sends() const noexcept { return waiting_sends_; }
+  [[nodiscard]] std::size_t waiting_answers() const noexcept { return answers_.size(); }
+  /// Whether a Read Response has yet to take bytes from this key's memory.
+  [[nodiscard]] bool is_reading(remote_key key) noexcept;
+
+  /// The next bytes of the stream: whole FPDUs, until they pass `limit` or fill `room`, which has
+  /// at least three entries. They stay valid until more work is queued.
+  [[nodiscard]] std::span<iovec> gather(std::span<iovec> room, std::size_t limit);
+  /// That many of the gathered bytes have left.
+  void advance(std::size_t bytes);
+  /// The next completion of work that has left, or null.
+  [[nodiscard]] completion* take_finished() noexcept {
+    return finished_.empty() ? nullptr : finished_.pop_front();
+  }
+  /// Forgets all that has not left.
+  void abandon() noexcept;
+
+private:
+  /// What is over once an FPDU has left.
+  enum class ending : std::uint8_t { nothing, send, answer };
+
+  struct fpdu {
+    const std::byte* payload = nullptr; ///< If it is not in the buffer.
+    completion* done = nullptr;
+    std::uint16_t head_size = 0; ///< What the buffer holds before `payload`.
+    std::uint16_t payload_size = 0;
+    std::uint8_t trailer_size = 0;
+    ending ends = ending::nothing;
+  };
+
+  /// A Send that takes several FPDUs. It is cut up once its caller has filled it in.
+  struct long_send {
+    segment_header header;
+    completion* done = nullptr;
+  };
+
+  std::byte* append(const segment_header& header, const std::byte* tagged_payload, ending ends,
+                    completion* done);
+  void append_message(segment_header header, std::span<const std::byte> payload, ending ends,
+                      completion* done);
+  void cut_long_send();
+  void make_room(std::size_t size);
+
+  ring<fpdu> queue_;
+  std::vector<std::byte> buffer_;
+  std::size_t begin_ = 0;      ///< Where the first queued FPDU starts in the buffer.
+  std::size_t end_ = 0;        ///< Where the next one will.
+  std::size_t front_sent_ = 0; ///< How much of the first has left.
+  std::size_t sealed_ = 0;     ///< How many have their CRC.
+
+  ring<completion*> finished_;
+  ring<remote_key> answers_; ///< The source of each queued Read Response.
+  std::optional<long_send> long_send_;
+  std::vector<std::byte> long_send_bytes_;
+  std::size_t waiting_sends_ = 0;
+  std::uint32_t send_msn_ = 0;
+  std::uint32_t read_msn_ = 0;
+  bool crc_ = false;
+};
+
+} // namespace rpcrdma::fabric::iwarp
