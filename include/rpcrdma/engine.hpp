@@ -45,7 +45,7 @@ public:
   /// Handles one batch without waiting, and returns how many events there were.
   std::size_t poll();
 
-  /// Ends the current `run` or `run_for`, or else the next. Any thread, and signal handlers.
+  /// Ends the current `run` call, or else the next. Any thread, and signal handlers.
   void stop() noexcept;
   /// Runs `task` on the engine's thread, later. Any thread.
   void post(callback<> task);

@@ -138,7 +138,9 @@ public:
 
   [[nodiscard]] context_state& context() const noexcept { return *context_; }
   [[nodiscard]] detail::memory& memory() const noexcept { return context_->memory(); }
-  [[nodiscard]] const std::shared_ptr<detail::mailbox>& mailbox() const noexcept { return mailbox_; }
+  [[nodiscard]] const std::shared_ptr<detail::mailbox>& mailbox() const noexcept {
+    return mailbox_;
+  }
   void count(stat which, std::uint64_t amount = 1) noexcept { counters_.add(which, amount); }
   void log(log_level level, std::string_view line) const noexcept { context_->log(level, line); }
   /// What fabrics keep per engine. Services outlive every connection and listener.
@@ -178,8 +180,11 @@ public:
 
   // What `engine` forwards.
   std::size_t poll();
-  std::size_t run_once(time_point limit);
-  void run_until(time_point limit);
+  struct batch {
+    std::size_t events;
+    bool last; ///< `stop` has been called, or the limit has passed.
+  };
+  batch run_once(time_point limit);
   void stop() noexcept;
   int public_descriptor();
 
@@ -190,13 +195,15 @@ private:
   class pass_scope;
 
   void on_memory_freed() noexcept override;
-  std::size_t pass(bool look_at_descriptors, int timeout_ms);
-  std::size_t dispatch_descriptors(int timeout_ms);
-  std::size_t fire_timers();
+  std::size_t pass(time_point time, bool look_at_descriptors, bool sleep);
+  std::size_t dispatch_descriptors(bool sleep);
+  std::size_t ask_pollers();
+  std::size_t fire_timers(time_point time);
   std::size_t run_tasks();
   void serve_memory_waiters();
-  bool prepare_to_sleep();
+  bool prepare_to_sleep(time_point limit);
   void hand_back();
+  void rethrow();
 
   std::shared_ptr<context_state> context_;
   std::chrono::nanoseconds spin_;
@@ -214,7 +221,6 @@ private:
   std::span<epoll_event> undispatched_;
 
   const time_point* virtual_now_ = nullptr;
-  time_point pass_time_;
   time_point last_event_;
   time_point next_descriptor_check_;
   time_point alarm_time_ = never;
@@ -222,12 +228,14 @@ private:
   bool spinning_ = false;
   bool descriptor_shared_ = false;
   bool watching_memory_ = false;
+  bool serving_memory_ = false;
   std::atomic<bool> memory_freed_{false};
   std::atomic<bool> stop_requested_{false};
   std::exception_ptr thrown_;
 
   watch doorbell_watch_;
   watch alarm_watch_;
+  timer memory_timer_;
   service_set services_;
 };
 

@@ -1,0 +1,341 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "engine/memory.hpp"
+
+#include "engine/access.hpp"
+
+#include <fmt/core.h>
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <bit>
+#include <new>
+
+namespace rpcrdma::detail {
+namespace {
+
+constexpr std::size_t default_budget = std::size_t{256} << 20U;
+constexpr std::size_t most_blocks = std::size_t{1} << 22U;
+
+// Sizes rise by quarters of a power of two (1 to 8 pages, then 10, 12, 14, 16, 20...), so a block
+// wastes less than a quarter, and 1 MiB with its headers does not take 2.
+constexpr std::size_t class_of_size(std::size_t bytes) noexcept {
+  const std::size_t last_page = bytes == 0 ? 0 : (bytes - 1) / page_size;
+  if (last_page < 8)
+    return last_page;
+  const auto shift = static_cast<std::size_t>(std::bit_width(last_page)) - 3;
+  return (4 * shift) + (last_page >> shift);
+}
+
+constexpr std::size_t size_of_class(std::size_t size_class) noexcept {
+  if (size_class < 8)
+    return (size_class + 1) * page_size;
+  return ((5 + (size_class % 4)) << ((size_class / 4) - 1)) * page_size;
+}
+
+static_assert(size_of_class(class_of_size(9 * page_size)) == 10 * page_size);
+static_assert(size_of_class(class_of_size(256 * page_size)) == 256 * page_size);
+static_assert(size_of_class(class_of_size(257 * page_size)) == 320 * page_size);
+
+/// Queues and other libraries pin memory too, so this leaves them an eighth of the limit.
+std::size_t lockable_bytes() noexcept {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  return std::min<std::size_t>(default_budget, limit.rlim_cur - (limit.rlim_cur / 8));
+}
+
+std::span<std::byte> map_pages(std::size_t size, int flags = 0) noexcept {
+  void* at =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  if (at == MAP_FAILED)
+    return {};
+  return {static_cast<std::byte*>(at), size};
+}
+
+void unmap_pages(std::span<std::byte> pages) noexcept {
+  ASAN_UNPOISON_MEMORY_REGION(pages.data(), pages.size());
+  munmap(pages.data(), pages.size());
+}
+
+void deregister_everywhere(region& unused) noexcept {
+  for (auto& slot : unused.registrations)
+    delete slot.exchange(nullptr);
+}
+
+} // namespace
+
+pin_charge::pin_charge(pin_charge&& other) noexcept { *this = std::move(other); }
+
+pin_charge& pin_charge::operator=(pin_charge&& other) noexcept {
+  std::swap(owner_, other.owner_);
+  std::swap(bytes_, other.bytes_);
+  std::swap(purpose_, other.purpose_);
+  return *this;
+}
+
+pin_charge::~pin_charge() {
+  if (owner_ == nullptr)
+    return;
+  owner_->pinned_.give(bytes_, purpose_);
+  owner_->announce_freed();
+}
+
+bool memory::allowance::take(std::size_t bytes, purpose why) noexcept {
+  const bool control = why == purpose::control;
+  if (control && control_.load() + bytes > limit_ / 2)
+    return false;
+  const std::size_t ceiling = control ? limit_ : limit_ - (limit_ / 8);
+  std::size_t used = used_.load();
+  do {
+    if (bytes > ceiling || used > ceiling - bytes)
+      return false;
+  } while (!used_.compare_exchange_weak(used, used + bytes));
+  if (control)
+    control_ += bytes;
+  return true;
+}
+
+void memory::allowance::give(std::size_t bytes, purpose why) noexcept {
+  used_ -= bytes;
+  if (why == purpose::control)
+    control_ -= bytes;
+}
+
+std::size_t memory::allowance::payload_limit() const noexcept {
+  const std::size_t ceiling = limit_ - (limit_ / 8);
+  return ceiling - std::min(ceiling, control_.load());
+}
+
+std::size_t memory::allowance::control_room() const noexcept {
+  return (limit_ / 2) - std::min(limit_ / 2, control_.load());
+}
+
+memory::memory(std::size_t budget)
+    : mapped_(budget != 0 ? budget : default_budget),
+      pinned_(budget != 0 ? budget : lockable_bytes()),
+      follows_memlock_(pinned_.limit() < mapped_.limit()),
+      block_capacity_(std::min(mapped_.limit() / page_size, most_blocks)),
+      blocks_(reinterpret_cast<region*>(
+          map_pages(block_capacity_ * sizeof(region), MAP_NORESERVE).data())) {
+  if (blocks_ == nullptr)
+    throw std::bad_alloc();
+}
+
+memory::~memory() {
+  trim(mapped_.limit());
+  std::destroy_n(blocks_, block_count_);
+  munmap(blocks_, block_capacity_ * sizeof(region));
+}
+
+void memory::push(block_stack& stack, region& block) noexcept {
+  const auto link = static_cast<std::uint64_t>(&block - blocks_) + 1;
+  std::uint64_t head = stack.load();
+  do
+    block.next_idle.store(static_cast<std::uint32_t>(head), std::memory_order_relaxed);
+  while (!stack.compare_exchange_weak(head, (((head >> 32U) + 1) << 32U) | link));
+}
+
+region* memory::pop(block_stack& stack) noexcept {
+  std::uint64_t head = stack.load();
+  while (const auto link = static_cast<std::uint32_t>(head)) {
+    region& block = blocks_[link - 1];
+    const std::uint32_t next = block.next_idle.load(std::memory_order_relaxed);
+    if (stack.compare_exchange_weak(head, (((head >> 32U) + 1) << 32U) | next))
+      return &block;
+  }
+  return nullptr;
+}
+
+bool memory::take(allowance& from, std::size_t bytes, purpose why) noexcept {
+  while (!from.take(bytes, why))
+    if (bytes > from.limit() || !trim(bytes))
+      return false;
+  return true;
+}
+
+region* memory::map_block(std::size_t size_class) noexcept {
+  const std::size_t size = size_of_class(size_class);
+  if (!take(mapped_, size, purpose::payload))
+    return nullptr;
+
+  const std::scoped_lock lock(regions_mutex_);
+  region* block = pop(unmapped_);
+  if (block == nullptr && block_count_ < block_capacity_)
+    block = std::construct_at(blocks_ + block_count_++);
+  if (block != nullptr) {
+    block->bytes = map_pages(size);
+    if (!block->bytes.empty()) {
+      block->size_class = static_cast<std::uint8_t>(size_class);
+      regions_.push_back(*block);
+      return block;
+    }
+    push(unmapped_, *block);
+  }
+  mapped_.give(size, purpose::payload);
+  return nullptr;
+}
+
+bool memory::trim(std::size_t bytes) noexcept {
+  const std::scoped_lock lock(regions_mutex_);
+  std::size_t freed = 0;
+  for (std::size_t size_class = size_classes; size_class-- > 0;) {
+    while (freed == 0 || freed < bytes) {
+      region* block = pop(idle_[size_class]);
+      if (block == nullptr)
+        break;
+      block->unlink();
+      deregister_everywhere(*block);
+      unmap_pages(block->bytes);
+      freed += block->bytes.size();
+      mapped_.give(block->bytes.size(), purpose::payload);
+      push(unmapped_, *block);
+    }
+  }
+  return freed != 0;
+}
+
+buffer memory::hand_out(region& source, std::size_t size) noexcept {
+  source.home = shared_from_this();
+  source.references.store(1, std::memory_order_relaxed);
+  return access::adopt(source.bytes.first(size), &source);
+}
+
+std::size_t memory::block_size(std::size_t size) noexcept {
+  return size_of_class(class_of_size(size));
+}
+
+buffer memory::allocate(std::size_t size) noexcept {
+  const std::size_t size_class = class_of_size(size);
+  if (size == 0 || size_class >= size_classes)
+    return {};
+  region* block = pop(idle_[size_class]);
+  if (block == nullptr)
+    block = map_block(size_class);
+  if (block == nullptr)
+    return {};
+  ASAN_UNPOISON_MEMORY_REGION(block->bytes.data(), block->bytes.size());
+  in_use_.fetch_add(block->bytes.size(), std::memory_order_relaxed);
+  return hand_out(*block, size);
+}
+
+buffer memory::allocate_control(std::size_t size) noexcept {
+  const std::size_t rounded = whole_pages(size);
+  std::unique_ptr<region> made(new (std::nothrow) region);
+  if (!made || rounded > mapped_.control_room() || !take(mapped_, rounded, purpose::control))
+    return {};
+  made->from = region::origin::control;
+  made->bytes = map_pages(rounded);
+  if (made->bytes.empty()) {
+    mapped_.give(rounded, purpose::control);
+    return {};
+  }
+  const std::scoped_lock lock(regions_mutex_);
+  regions_.push_back(*made);
+  return hand_out(*made.release(), size);
+}
+
+buffer memory::adopt(std::span<std::byte> bytes, callback<> on_release) {
+  auto made = std::make_unique<region>();
+  made->from = region::origin::application;
+  made->bytes = bytes;
+  made->on_release = std::move(on_release);
+  const std::scoped_lock lock(regions_mutex_);
+  regions_.push_back(*made);
+  return hand_out(*made.release(), bytes.size());
+}
+
+void memory::release(region& unused) noexcept {
+  const std::shared_ptr<memory> home = std::move(unused.home);
+  if (unused.from == region::origin::pool) {
+    ASAN_POISON_MEMORY_REGION(unused.bytes.data(), unused.bytes.size());
+    home->in_use_.fetch_sub(unused.bytes.size(), std::memory_order_relaxed);
+    home->push(home->idle_[unused.size_class], unused);
+    home->announce_freed();
+    return;
+  }
+
+  const std::unique_ptr<region> owner(&unused);
+  {
+    const std::scoped_lock lock(home->regions_mutex_);
+    unused.unlink();
+    deregister_everywhere(unused);
+  }
+  if (unused.from == region::origin::control) {
+    unmap_pages(unused.bytes);
+    home->mapped_.give(unused.bytes.size(), purpose::control);
+    home->announce_freed();
+  } else if (unused.on_release) {
+    unused.on_release();
+  }
+}
+
+pin_charge memory::charge(std::span<const std::byte> bytes, purpose why) noexcept {
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size;
+  const std::size_t size = whole_pages(lead + bytes.size());
+  pin_charge result;
+  if (take(pinned_, size, why)) {
+    result.owner_ = this;
+    result.bytes_ = size;
+    result.purpose_ = why;
+  }
+  return result;
+}
+
+std::size_t memory::payload_limit(bool registered) const noexcept {
+  return registered ? std::min(mapped_.payload_limit(), pinned_.payload_limit())
+                    : mapped_.payload_limit();
+}
+
+std::size_t memory::control_room(bool registered) const noexcept {
+  return registered ? std::min(mapped_.control_room(), pinned_.control_room())
+                    : mapped_.control_room();
+}
+
+std::string memory::describe_limit(bool registered) const {
+  if (registered && follows_memlock_)
+    return fmt::format("the locked-memory limit (RLIMIT_MEMLOCK) leaves {} KiB to register; raise "
+                       "it with `ulimit -l`",
+                       pinned_.limit() / 1024);
+  return fmt::format(
+      "the memory budget is {} KiB; raise it with --memory (context_options::memory)",
+      mapped_.limit() / 1024);
+}
+
+std::optional<std::size_t> memory::claim_domain_slot() {
+  const std::scoped_lock lock(regions_mutex_);
+  auto* found = std::ranges::find(slot_claimed_, false);
+  if (found == slot_claimed_.end())
+    return std::nullopt;
+  *found = true;
+  return static_cast<std::size_t>(found - slot_claimed_.begin());
+}
+
+void memory::release_domain_slot(std::size_t slot) noexcept {
+  const std::scoped_lock lock(regions_mutex_);
+  for (region& each : regions_)
+    delete each.registrations[slot].exchange(nullptr);
+  slot_claimed_[slot] = false;
+}
+
+void memory::watch(memory_watcher& watcher) {
+  const std::scoped_lock lock(watchers_mutex_);
+  watchers_.push_back(watcher);
+  watched_ = true;
+}
+
+void memory::unwatch(memory_watcher& watcher) noexcept {
+  const std::scoped_lock lock(watchers_mutex_);
+  watcher.unlink();
+  watched_ = !watchers_.empty();
+}
+
+void memory::announce_freed() noexcept {
+  if (!watched_)
+    return;
+  const std::scoped_lock lock(watchers_mutex_);
+  for (memory_watcher& each : watchers_)
+    each.on_memory_freed();
+}
+
+} // namespace rpcrdma::detail

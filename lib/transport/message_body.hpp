@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "engine/access.hpp"
+#include "engine/recycler.hpp"
+
+#include <rpcrdma/message.hpp>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+namespace rpcrdma::detail {
+
+/// An item that may be placed directly: a mark.
+struct item {
+  std::size_t offset = 0;
+  std::size_t length = 0;
+  bool absent = false; ///< It only uses up a Write chunk.
+
+  [[nodiscard]] std::size_t padded_end() const noexcept { return offset + wire::padded(length); }
+};
+
+/// What came back in one Write chunk, and has not been spliced yet.
+struct placed_chunk {
+  buffer bytes;
+  bool had_room = false; ///< False for an empty chunk, whose result comes inline.
+};
+
+/// What a `message` points at. Bodies are recycled, so their vectors and storage stay grown.
+struct message_body {
+  struct part {
+    buffer bytes;
+    bool own = false; ///< It lies in `storage`.
+  };
+
+  std::vector<part> parts; ///< None is empty.
+  std::size_t size = 0;
+  std::vector<item> items;
+
+  std::vector<placed_chunk> placed; ///< Of a received reply.
+  std::size_t next_placed = 0;
+
+  std::unique_ptr<std::byte[]> storage; // NOLINT(*-avoid-c-arrays): a vector would zero it.
+  std::size_t capacity = 0;
+  std::size_t stored = 0;
+  message_body* next_spare = nullptr;
+
+  std::span<std::byte> extend(std::size_t length) {
+    if (length > capacity - stored)
+      grow(length);
+    const std::span<std::byte> added(storage.get() + stored, length);
+    if (length == 0)
+      return added;
+    if (buffer* last = parts.empty() || !parts.back().own ? nullptr : &parts.back().bytes;
+        last != nullptr && last->data() + last->size() == added.data())
+      *last = buffer::lend({last->data(), last->size() + length});
+    else
+      parts.push_back({buffer::lend(added), true});
+    stored += length;
+    size += length;
+    return added;
+  }
+
+  void append(std::span<const std::byte> bytes) {
+    if (!bytes.empty())
+      std::memcpy(extend(bytes.size()).data(), bytes.data(), bytes.size());
+  }
+
+  void share(buffer bytes) {
+    if (bytes.empty())
+      return;
+    parts.push_back({std::move(bytes), false});
+    size += parts.back().bytes.size();
+  }
+
+  /// Puts an item's content and its round-up into the stream at `offset`, with no copy.
+  void insert(std::size_t offset, buffer content);
+
+  /// Calls `visit(part, offset in it, length)` for each piece of a range that lies in the message.
+  void for_each_piece(std::size_t offset, std::size_t length, auto&& visit) const {
+    for (auto each = parts.begin(); length != 0; ++each) {
+      const std::size_t skipped = std::min(offset, each->bytes.size());
+      const std::size_t taken = std::min(length, each->bytes.size() - skipped);
+      if (taken != 0)
+        visit(*each, skipped, taken);
+      offset -= skipped;
+      length -= taken;
+    }
+  }
+
+  /// Returns the position after the copy.
+  std::byte* copy(std::size_t offset, std::size_t length, std::byte* to) const noexcept {
+    for_each_piece(offset, length, [&](const part& each, std::size_t from, std::size_t count) {
+      if (each.bytes.data() + from != to)
+        std::memmove(to, each.bytes.data() + from, count);
+      to += count;
+    });
+    return to;
+  }
+
+  /// A word that lies in the message.
+  [[nodiscard]] std::uint32_t word(std::size_t offset) const noexcept {
+    if (const buffer& first = parts.front().bytes; offset + 4 <= first.size())
+      return wire::load32(first.data() + offset);
+    std::array<std::byte, 4> bytes{};
+    copy(offset, bytes.size(), bytes.data());
+    return wire::load32(bytes.data());
+  }
+
+private:
+  void grow(std::size_t more);
+};
+
+/// Gives an empty message its body.
+inline message_body& body_of(message& handle) {
+  message_body*& body = access::body(handle);
+  if (body == nullptr)
+    body = recycler<message_body>::take();
+  return *body;
+}
+
+/// Decodes the RPC header of a message. It is copied to `scratch` only if it is in several parts.
+template <class Header>
+wire::status decode_rpc_header(const message_body& body, Header& out,
+                               std::array<std::byte, wire::max_rpc_header_size>& scratch) noexcept {
+  if (body.parts.empty())
+    return wire::status::truncated;
+  const wire::status result = wire::decode(body.parts.front().bytes.bytes(), out);
+  if (result != wire::status::truncated || body.parts.size() == 1)
+    return result;
+  const auto joined = std::span(scratch).first(std::min(scratch.size(), body.size));
+  body.copy(0, joined.size(), joined.data());
+  return wire::decode(joined, out);
+}
+
+} // namespace rpcrdma::detail
