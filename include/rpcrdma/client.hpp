@@ -63,7 +63,7 @@ public:
                                    std::uint32_t procedure, wire::auth credential = {});
 
   /// Sends a whole RPC call when a credit is free. Every failure goes to the handler. Throws
-  /// `errc::closed` only if the engine no longer exists.
+  /// `errc::closed` only once the destruction of the client, or of its engine, has begun.
   call_id call(message rpc_call, const call_options& options, reply_handler on_reply);
   call_id call(message rpc_call, reply_handler on_reply);
 

@@ -292,6 +292,13 @@ std::size_t memory::control_room(bool registered) const noexcept {
                     : mapped_.control_room();
 }
 
+bool memory::is_short_of(std::size_t bytes, bool registered) const noexcept {
+  const auto is_short = [bytes](const allowance& each) {
+    return each.used() + bytes > each.limit() - (each.limit() / 8);
+  };
+  return is_short(mapped_) || (registered && is_short(pinned_));
+}
+
 std::string memory::describe_limit(bool registered) const {
   if (registered && follows_memlock_)
     return fmt::format("the locked-memory limit (RLIMIT_MEMLOCK) leaves {} KiB to register; raise "

@@ -118,6 +118,8 @@ public:
   [[nodiscard]] std::size_t payload_limit(bool registered) const noexcept;
   /// How much more control memory fits now: mapped, or mapped and registered.
   [[nodiscard]] std::size_t control_room(bool registered) const noexcept;
+  /// False if the budget has room for this much more payload: then it was the kernel that refused.
+  [[nodiscard]] bool is_short_of(std::size_t bytes, bool registered) const noexcept;
   /// For error texts: which limit applies, and how to raise it.
   [[nodiscard]] std::string describe_limit(bool registered) const;
 

@@ -121,10 +121,12 @@ inline message_body& body_of(message& handle) {
   return *body;
 }
 
+using rpc_header_scratch = std::array<std::byte, wire::max_rpc_header_size>;
+
 /// Decodes the RPC header of a message. It is copied to `scratch` only if it is in several parts.
 template <class Header>
 wire::status decode_rpc_header(const message_body& body, Header& out,
-                               std::array<std::byte, wire::max_rpc_header_size>& scratch) noexcept {
+                               rpc_header_scratch& scratch) noexcept {
   if (body.parts.empty())
     return wire::status::truncated;
   const wire::status result = wire::decode(body.parts.front().bytes.bytes(), out);

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: BSD-3-Clause
+
+// A client is a requester, and a dialer that keeps a connection under it.
+
+#include "transport/channel.hpp"
+#include "transport/limits.hpp"
+
+#include <rpcrdma/client.hpp>
+
+#include <fmt/core.h>
+
+#include <random>
+
+namespace rpcrdma {
+namespace detail {
+namespace {
+
+/// A connection that lasted this long was a success, even if it carried no reply.
+constexpr std::chrono::seconds lasting_connection{10};
+constexpr std::chrono::seconds callback_stall_timeout{30};
+
+std::vector<endpoint> resolve_source(const std::string& text) {
+  if (text.empty())
+    return {};
+  const bool bare_ipv6 = !text.starts_with('[') && std::ranges::count(text, ':') > 1;
+  url source(bare_ipv6 ? "[" + text + "]" : text);
+  if (bare_ipv6 || text.ends_with(']') || text.find(':') == std::string::npos)
+    source.port = 0;
+  return source.resolve();
+}
+
+} // namespace
+
+class dialer final : public std::enable_shared_from_this<dialer>,
+                     public channel_owner,
+                     private resident {
+public:
+  dialer(event_loop& loop, const url& server, client_options options)
+      : loop_(&loop), options_(std::move(options)), next_xid_(std::random_device()()),
+        back_off_(loop, [this] { dial(); }), retiring_(loop, [this] { retire(); }) {
+    validate(options_.transport);
+    fabric_ = &fabric::provider_for(loop, server.scheme);
+    find_routes(server);
+    calls_.emplace(loop, options_.transport,
+                   requester_rules{false, options_.any_layout, options_.reserve_credit,
+                                   options_.reconnect_attempts});
+    loop.add(*this);
+  }
+
+  void dial() {
+    const route& next = routes_[route_];
+    channel_ = std::make_shared<channel>(*loop_, shared_from_this(), options_.transport, &*calls_,
+                                         callback_stall_timeout);
+    channel_->connect(*fabric_, next.peer, next.source);
+  }
+
+  call_id submit(message call, const call_options& options, reply_handler on_reply) {
+    if (!calls_ || self_)
+      throw exception(errc::closed, "cannot call: " + ended_.detail());
+    const call_id id = calls_->submit(std::move(call), options, std::move(on_reply));
+    if (ended_)
+      calls_->fail_queued(ended_);
+    else if (!channel_ && back_off_.expiry() == never && calls_->has_queued())
+      redial();
+    return id;
+  }
+
+  void cancel(call_id id) {
+    if (calls_)
+      calls_->cancel(id);
+  }
+
+  [[nodiscard]] std::uint32_t next_xid() noexcept { return next_xid_++; }
+
+  [[nodiscard]] rpcrdma::connection connection() const noexcept {
+    return channel_ && channel_->is_open() ? channel_->handle() : rpcrdma::connection();
+  }
+
+  void destroy() noexcept {
+    if (!calls_)
+      return;
+    event_loop& loop = *loop_;
+    shut_down({errc::cancelled, "the client was destroyed"});
+    loop.settle();
+  }
+
+private:
+  struct route {
+    endpoint peer;
+    std::optional<endpoint> source;
+  };
+
+  void find_routes(const url& server) {
+    const std::vector<endpoint> sources = resolve_source(options_.transport.source);
+    for (const endpoint& peer : server.resolve()) {
+      const auto source = std::ranges::find(sources, peer.size(), &endpoint::size);
+      if (sources.empty())
+        routes_.push_back({peer, std::nullopt});
+      else if (source != sources.end())
+        routes_.push_back({peer, *source});
+    }
+    if (routes_.empty())
+      throw exception(errc::bad_address,
+                      fmt::format("the source address {} is of another IP version than {}",
+                                  options_.transport.source, server.host));
+  }
+
+  void on_established(channel& opened) override {
+    has_connected_ = true;
+    routes_tried_ = 0;
+    connected_at_ = loop_->now();
+    if (options_.on_connect)
+      loop_->guard([&] { options_.on_connect(opened.handle()); });
+  }
+
+  void on_request(request call) override {
+    if (options_.on_callback)
+      options_.on_callback(std::move(call));
+    else
+      call.reply(call.start_reply(wire::accept_status::program_unavailable));
+  }
+
+  void on_closed(channel& closed) override {
+    channel_.reset();
+    if (self_) {
+      retiring_.schedule();
+      return;
+    }
+    if (!closed.was_established()) {
+      route_ = (route_ + 1) % routes_.size();
+      if (++routes_tried_ % routes_.size() != 0) {
+        dial();
+        return;
+      }
+    } else if (calls_->has_been_answered() || loop_->now() - connected_at_ >= lasting_connection) {
+      attempts_ = 0;
+    }
+
+    if (options_.reconnect_attempts == 0)
+      ended_ = closed.cause();
+    if (!has_connected_ || attempts_ >= options_.reconnect_attempts) {
+      calls_->fail_queued(closed.cause());
+      attempts_ = 0;
+    } else if (calls_->has_queued() || options_.on_callback) {
+      redial();
+    }
+    if (options_.on_close)
+      options_.on_close(closed.was_established() ? closed.handle() : rpcrdma::connection(),
+                        closed.cause());
+  }
+
+  void redial() {
+    const std::uint32_t failures = has_connected_ ? attempts_++ : 0;
+    std::chrono::milliseconds wait{0};
+    for (std::uint32_t step = 0; step < failures && wait < options_.max_reconnect_delay; ++step)
+      wait = step == 0 ? options_.reconnect_delay : 2 * wait;
+    back_off_.set(after(loop_->now(), std::min(wait, options_.max_reconnect_delay)));
+  }
+
+  void evict() override { shut_down({errc::closed, "the engine was destroyed"}); }
+
+  void shut_down(const error& cause) {
+    if (self_)
+      return;
+    self_ = shared_from_this();
+    ended_ = cause;
+    unlink();
+    back_off_.cancel();
+    if (channel_)
+      channel_->fail(cause);
+    else
+      retiring_.schedule();
+  }
+
+  /// Drops every tie to the engine.
+  void retire() {
+    const std::shared_ptr<dialer> keep = self_;
+    calls_->fail_queued(ended_);
+    calls_->deliver_finished();
+    calls_.reset();
+    self_.reset();
+  }
+
+  event_loop* loop_;
+  client_options options_;
+  fabric::provider* fabric_ = nullptr;
+  std::vector<route> routes_;
+  std::size_t route_ = 0;
+  std::size_t routes_tried_ = 0;
+
+  std::optional<requester> calls_;
+  std::uint32_t next_xid_;
+  std::shared_ptr<channel> channel_;
+  bool has_connected_ = false;
+  time_point connected_at_;
+  std::uint32_t attempts_ = 0; ///< Since the last reply.
+  error ended_;                ///< Set once no further connection will be made.
+
+  std::shared_ptr<dialer> self_; ///< Set while it shuts down.
+  timer back_off_;
+  task retiring_;
+};
+
+} // namespace detail
+
+client::client(engine& driver, const url& server, client_options options)
+    : dialer_(std::make_shared<detail::dialer>(detail::access::loop(driver), server,
+                                               std::move(options))) {
+  dialer_->dial();
+}
+
+client::~client() { dialer_->destroy(); }
+
+message client::start_call(std::uint32_t program, std::uint32_t version, std::uint32_t procedure,
+                           wire::auth credential) {
+  return message(wire::call_header{dialer_->next_xid(), program, version, procedure, credential});
+}
+
+call_id client::call(message rpc_call, const call_options& options, reply_handler on_reply) {
+  return dialer_->submit(std::move(rpc_call), options, std::move(on_reply));
+}
+
+call_id client::call(message rpc_call, reply_handler on_reply) {
+  return dialer_->submit(std::move(rpc_call), {}, std::move(on_reply));
+}
+
+void client::cancel(call_id id) { dialer_->cancel(id); }
+
+connection client::connection() const noexcept { return dialer_->connection(); }
+
+} // namespace rpcrdma

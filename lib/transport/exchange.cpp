@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "transport/exchange.hpp"
+
+#include "transport/channel.hpp"
+
+namespace rpcrdma::detail {
+
+void exchange::hand_back(detail::verdict decided) noexcept {
+  verdict = decided;
+  channel& home = *access::channel(via);
+  if (home.is_open() && event_loop::current() == &home.loop()) {
+    home.loop().guard([&] { home.responder().resume(*this); });
+    return;
+  }
+  // Once the letter is sent, its channel may go at any moment.
+  const std::shared_ptr<mailbox> box = home.mailbox();
+  if (box->send(*this))
+    return;
+  try {
+    retire({errc::closed, "the reply was not sent: its engine no longer exists"});
+  } catch (...) { // NOLINT(bugprone-empty-catch): no engine is left to throw it from.
+  }
+}
+
+void exchange::deliver() {
+  channel& home = *access::channel(via);
+  if (home.is_open()) {
+    home.responder().resume(*this);
+    return;
+  }
+  unlink();
+  unpin();
+  retire(error(home.cause()));
+}
+
+void exchange::on_complete() { access::channel(via)->responder().on_transfer_done(*this); }
+
+void exchange::unpin() noexcept {
+  arguments_pin = {};
+  reply_pin = {};
+  writer.clear();
+}
+
+void exchange::retire(const error& outcome) {
+  callback<const error&> done = std::move(on_done);
+  const rpcrdma::connection last_use = std::move(via);
+  call = {};
+  answer = {};
+  if (!offer.empty()) {
+    arguments = {};
+    space = {};
+    reserved = 0;
+  }
+  offer.clear();
+  recycler<exchange>::give(this);
+  if (done)
+    done(outcome);
+}
+
+} // namespace rpcrdma::detail

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "fabric/fabric.hpp"
+#include "transport/chunk_offer.hpp"
+#include "transport/reply_writer.hpp"
+
+#include <rpcrdma/connection.hpp>
+
+namespace rpcrdma::detail {
+
+enum class exchange_state : std::uint8_t {
+  awaiting_memory,
+  reading,          ///< RDMA Reads are fetching its chunks.
+  with_application, ///< A `request` owns it, on any thread.
+  replying,         ///< The reply is posted, and holds memory or has an `on_done`.
+};
+
+/// What the application did with a request.
+enum class verdict : std::uint8_t { reply, discard, drop };
+
+/// One received call and its reply.
+///
+/// The responder owns it in every state but `with_application`. In that one, the engine's thread
+/// touches only its list link and `reply_pin`, and the request's thread only the rest. It comes
+/// back directly, or as a letter.
+struct exchange final : list_link<exchange>, letter, fabric::completion {
+  rpcrdma::connection via;
+  exchange_state state = exchange_state::awaiting_memory;
+  std::uint32_t xid = 0;
+  chunk_offer offer;
+  message call;
+  wire::call_header header;
+  std::size_t reply_room = 0;
+
+  // Reserved in one step, before any RDMA Read.
+  std::size_t reserved = 0;
+  buffer arguments;
+  fabric::pin arguments_pin;
+  reply_space space;
+  fabric::pin reply_pin;
+
+  detail::verdict verdict = verdict::drop;
+  message answer;
+  callback<const error&> on_done;
+  error failure;
+  reply_writer writer;
+  exchange* next_spare = nullptr;
+
+  /// Hands it back to its responder. Any thread.
+  void hand_back(detail::verdict decided) noexcept;
+  void unpin() noexcept;
+  /// Frees it, and runs `on_done`. It is off its list, and unpinned.
+  void retire(const error& outcome);
+
+  void deliver() override;
+  void on_complete() override;
+};
+
+} // namespace rpcrdma::detail

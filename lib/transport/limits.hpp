@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include <rpcrdma/options.hpp>
+
+#include <cstddef>
+
+namespace rpcrdma::detail {
+
+// What a responder accepts in one message. Linux sends at most 1 chunk per list and 259 segments.
+inline constexpr std::size_t max_chunks_per_list = 64;
+inline constexpr std::size_t max_segments_per_message = 1024;
+
+/// What a requester sends in one chunk (RFC 8267, section 6.4.2).
+inline constexpr std::size_t max_segments_per_chunk = 16;
+
+inline std::size_t max_message(const connection_options& options) noexcept {
+  return options.max_payload + (std::size_t{64} * 1024);
+}
+
+/// Throws `errc::bad_option`.
+void validate(const connection_options& options);
+
+} // namespace rpcrdma::detail

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "transport/limits.hpp"
+
+#include <rpcrdma/error.hpp>
+
+#include <fmt/core.h>
+
+namespace rpcrdma {
+namespace {
+
+void require_option(std::string_view name, std::size_t value, std::size_t least, std::size_t most) {
+  if (value < least || value > most)
+    throw exception(errc::bad_option,
+                    fmt::format("{} is {}, but has to be from {} to {}", name, value, least, most));
+}
+
+} // namespace
+
+const char* to_string(registration mode) noexcept {
+  switch (mode) {
+  case registration::window:
+    return "window";
+  case registration::region:
+    return "region";
+  case registration::automatic:
+    break;
+  }
+  return "auto";
+}
+
+void detail::validate(const connection_options& options) {
+  constexpr std::size_t kib = 1024;
+  require_option("the inline size", options.inline_size, kib, 256 * kib);
+  if (options.inline_size % kib != 0)
+    throw exception(errc::bad_option,
+                    fmt::format("the inline size is {}, but has to be a multiple of 1024",
+                                options.inline_size));
+  require_option("the number of credits", options.credits, 2, 1024);
+  require_option("the number of backchannel credits", options.backchannel_credits, 1, 64);
+  require_option("the longest payload", options.max_payload, kib, 16 * kib * kib);
+  if (options.connect_timeout.count() <= 0)
+    throw exception(errc::bad_option, "the connect time-out has to be more than 0");
+}
+
+} // namespace rpcrdma

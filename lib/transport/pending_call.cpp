@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "transport/pending_call.hpp"
+
+#include "transport/limits.hpp"
+#include "transport/placement.hpp"
+
+#include <fmt/core.h>
+
+namespace rpcrdma::detail {
+namespace {
+
+constexpr std::size_t shortest_call = 40;
+constexpr std::size_t credential_flavor_offset = 24;
+constexpr std::size_t longest_error_reply = 32;
+
+[[gnu::cold]] error over_limit(std::string_view what, std::size_t size, std::size_t limit) {
+  return {errc::too_large, fmt::format("{} is {} bytes, over the limit of {}; see --max-payload "
+                                       "(connection_options::max_payload)",
+                                       what, size, limit)};
+}
+
+} // namespace
+
+error pending_call::survey(const call_options& options, const connection_options& limits) {
+  message_body& call = body_of(body);
+  if (call.size < shortest_call || call.size % 4 != 0 ||
+      wire::direction{call.word(4)} != wire::direction::call)
+    return {errc::bad_message,
+            "a call has to be a whole RPC call message, from its XID on, in 4-byte words"};
+  const std::size_t longest = max_message(limits);
+  if (call.size > longest)
+    return over_limit("the call", call.size, longest);
+  if (options.max_reply > longest)
+    return over_limit("the bound on the reply", options.max_reply, longest);
+
+  xid = call.word(0);
+  max_reply = options.max_reply;
+  may_place = avoid_write_chunks = false;
+  if (limits.binding || !call.items.empty() || !options.results.empty()) {
+    rpc_header_scratch scratch; // NOLINT(*-member-init)
+    const bool understood = decode_rpc_header(call, header, scratch) == wire::status::ok;
+    may_place = understood && wire::allows_placement(header);
+    if (understood && limits.binding) {
+      const call_summary summary = survey_call(*limits.binding, header, body, result_sizes);
+      max_reply = max_reply != 0 ? max_reply : std::min(summary.max_reply, longest);
+      avoid_write_chunks = summary.avoid_write_chunks;
+    }
+    if (!call.items.empty() && (call.items.front().offset < wire::encoded_size(header) ||
+                                std::ranges::any_of(call.items, &item::absent)))
+      return {errc::bad_message, "a call's marks have to be items of its arguments"};
+    header.credential.body = header.verifier.body = {};
+
+    for (std::size_t& size : result_sizes)
+      size = std::min(size, longest);
+    result_memory.assign(options.results.begin(), options.results.end());
+    result_sizes.resize(std::max(result_sizes.size(), result_memory.size()));
+    for (std::size_t index = 0; index < result_memory.size(); ++index)
+      result_sizes[index] = std::min(result_memory[index].size(), longest);
+  }
+
+  if (max_reply == 0 && !result_sizes.empty()) // The rest "fits inline", at any threshold.
+    max_reply = wire::default_inline_threshold / 2;
+  if (max_reply != 0) {
+    // RFC 8166, section 8.2.2.2: the verifier may be as long as any.
+    const auto flavor = wire::auth_flavor{call.word(credential_flavor_offset)};
+    max_reply = std::max(max_reply, longest_error_reply) +
+                (flavor != wire::auth_flavor::none ? wire::max_auth_size : 0);
+  }
+  if (!may_place) {
+    for (const std::size_t size : result_sizes)
+      max_reply += wire::padded(size);
+    result_sizes.clear();
+  }
+  return {};
+}
+
+call_shape pending_call::shape() const noexcept {
+  const message_body* call = access::body(body);
+  return {call, may_place ? std::span(call->items) : std::span<const item>(), result_sizes,
+          max_reply, avoid_write_chunks};
+}
+
+error pending_call::assemble_reply(event_loop& loop, const binding* rules) {
+  message_body& stream = body_of(answer.body());
+  if (!chunks.empty())
+    chunks.hand_over(loop, stream);
+
+  wire::reply_header outcome;
+  const wire::status decoded = stream.parts.empty()
+                                   ? wire::status::truncated
+                                   : wire::decode(stream.parts.front().bytes.bytes(), outcome);
+  if (decoded != wire::status::ok || outcome.xid != xid)
+    return {errc::bad_reply,
+            fmt::format("the reply's RPC header is unusable: {}",
+                        decoded != wire::status::ok ? wire::describe(decoded) : "its XID differs")};
+
+  if (rules != nullptr && !stream.placed.empty() && outcome.succeeded() &&
+      !splice_results(*rules, header, answer.body(), wire::encoded_size(outcome)))
+    return {errc::bad_reply, "the reply's Write chunks do not match its results"};
+  return {};
+}
+
+} // namespace rpcrdma::detail

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "transport/placement.hpp"
+
+namespace rpcrdma::detail {
+namespace {
+
+struct passive_visitor : binding::visitor {
+  bool item(std::size_t /*offset*/, std::uint32_t /*length*/) override { return true; }
+  void expect_result(std::uint32_t /*max_length*/) override {}
+  void absent_result() override {}
+
+protected:
+  ~passive_visitor() = default;
+};
+
+/// Adds marks to a message, and stops at one that a damaged message cannot hold.
+struct marker final : passive_visitor {
+  message_body* target = nullptr;
+  std::vector<std::size_t>* results = nullptr;
+
+  bool item(std::size_t offset, std::uint32_t length) override {
+    const detail::item found{offset, length, false};
+    if (target != nullptr && offset != 0 && offset % 4 == 0 && offset >= marked_until() &&
+        found.padded_end() <= target->size)
+      target->items.push_back(found);
+    else
+      target = nullptr;
+    return true;
+  }
+  void expect_result(std::uint32_t max_length) override {
+    if (results != nullptr)
+      results->push_back(max_length);
+  }
+  void absent_result() override {
+    if (target != nullptr && results == nullptr)
+      target->items.push_back({marked_until(), 0, true});
+  }
+
+private:
+  [[nodiscard]] std::size_t marked_until() const noexcept {
+    return target->items.empty() ? 0 : target->items.back().padded_end();
+  }
+};
+
+/// Ticks off a call's Read chunks against its items.
+struct chunk_checker final : passive_visitor {
+  std::span<const detail::item> unmatched;
+
+  bool item(std::size_t offset, std::uint32_t length) override {
+    // A chunk may include the item's round-up, but only whole: RFC 8166, section 3.4.5.2.
+    if (!unmatched.empty() && unmatched.front().offset == offset &&
+        (unmatched.front().length == length || unmatched.front().length == wire::padded(length)))
+      unmatched = unmatched.subspan(1);
+    return true;
+  }
+};
+
+/// Lists, as the reply's items, where its Write chunks belong in the reduced stream.
+struct chunk_locator final : passive_visitor {
+  message_body* answer = nullptr;
+  bool consistent = true;
+
+  bool item(std::size_t offset, std::uint32_t length) override {
+    const placed_chunk* chunk = take_chunk(*answer, length);
+    if (chunk == nullptr)
+      return true;
+    consistent = consistent && chunk->bytes.size() == length && offset <= answer->size &&
+                 (answer->items.empty() || offset >= answer->items.back().offset);
+    answer->items.push_back({offset, length, false});
+    return false;
+  }
+  void absent_result() override { take_chunk(*answer, 0); }
+};
+
+wire::call_header without_auth_bodies(wire::call_header header) noexcept {
+  header.credential.body = header.verifier.body = {};
+  return header;
+}
+
+} // namespace
+
+placed_chunk* take_chunk(message_body& answer, std::size_t result_length) noexcept {
+  if (answer.next_placed == answer.placed.size())
+    return nullptr;
+  placed_chunk& chunk = answer.placed[answer.next_placed];
+  // RFC 8267 has a result with no data use up its chunk; RFC 8166, and Linux, pass the chunk on to
+  // the next result. A chunk that holds data shows which was done.
+  if (result_length != 0 || chunk.bytes.empty())
+    ++answer.next_placed;
+  return result_length != 0 && chunk.had_room ? &chunk : nullptr;
+}
+
+call_summary survey_call(const binding& rules, const wire::call_header& header, message& call,
+                         std::vector<std::size_t>& results) {
+  marker found;
+  found.target = body_of(call).items.empty() ? &body_of(call) : nullptr;
+  found.results = &results;
+  return rules.walk_call(header, reader(call, wire::encoded_size(header)), found);
+}
+
+bool chunks_are_eligible(const binding& rules, const wire::call_header& header, const message& call,
+                         std::span<const item> chunks) {
+  chunk_checker found;
+  found.unmatched = chunks;
+  const call_summary summary =
+      rules.walk_call(header, reader(call, wire::encoded_size(header)), found);
+  return found.unmatched.empty() || found.unmatched.front().offset >= summary.known_until;
+}
+
+void mark_results(const binding& rules, const wire::call_header& header, message& answer) {
+  marker found;
+  found.target = &body_of(answer);
+  rpc_header_scratch scratch; // NOLINT(*-member-init)
+  wire::reply_header outcome;
+  if (decode_rpc_header(*found.target, outcome, scratch) == wire::status::ok && outcome.succeeded())
+    rules.walk_reply(without_auth_bodies(header), reader(answer, wire::encoded_size(outcome)),
+                     found);
+}
+
+bool splice_results(const binding& rules, const wire::call_header& header, message& answer,
+                    std::size_t results_offset) {
+  message_body& body = body_of(answer);
+  chunk_locator found;
+  found.answer = &body;
+  rules.walk_reply(without_auth_bodies(header), reader(answer, results_offset), found);
+
+  const auto holds_data = [](const placed_chunk& each) { return !each.bytes.empty(); };
+  if (!found.consistent ||
+      static_cast<std::size_t>(std::ranges::count_if(body.placed, holds_data)) != body.items.size())
+    return false;
+
+  std::size_t inserted = 0;
+  auto where = body.items.begin();
+  for (placed_chunk& each : body.placed) {
+    if (!holds_data(each))
+      continue;
+    body.insert(where->offset + inserted, std::move(each.bytes));
+    inserted += wire::padded((where++)->length);
+  }
+  body.items.clear();
+  body.placed.clear();
+  body.next_placed = 0;
+  return true;
+}
+
+} // namespace rpcrdma::detail

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// The four things that the transport asks of a binding.
+
+#include "transport/message_body.hpp"
+
+#include <rpcrdma/binding.hpp>
+
+#include <span>
+#include <vector>
+
+namespace rpcrdma::detail {
+
+/// Requester, before sending: marks the call, unless it has marks, and lists its results' sizes.
+call_summary survey_call(const binding& rules, const wire::call_header& header, message& call,
+                         std::vector<std::size_t>& results);
+
+/// Responder, before running a call: is each Read chunk an item that may be placed (RFC 8166,
+/// section 6.1)?
+bool chunks_are_eligible(const binding& rules, const wire::call_header& header, const message& call,
+                         std::span<const item> chunks);
+
+/// Responder: marks the results in the application's reply.
+void mark_results(const binding& rules, const wire::call_header& header, message& answer);
+
+/// Requester: puts each Write chunk back into a received reply. False if a chunk holds anything but
+/// its result, or a result has bypassed its chunk (RFC 8166, section 6.1).
+bool splice_results(const binding& rules, const wire::call_header& header, message& answer,
+                    std::size_t results_offset);
+
+/// Pairs the next result of a received reply with its Write chunk. Returns null if it is inline.
+placed_chunk* take_chunk(message_body& answer, std::size_t result_length) noexcept;
+
+} // namespace rpcrdma::detail

@@ -1,0 +1,369 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "transport/requester.hpp"
+
+#include "transport/channel.hpp"
+#include "transport/limits.hpp"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+namespace rpcrdma::detail {
+namespace {
+
+/// A `call_id` is a count of uses above an index.
+constexpr std::uint64_t call_index_limit = std::uint64_t{1} << 24U;
+
+/// Deadlines this close together expire together, so that many of them cost few searches.
+constexpr std::chrono::milliseconds deadline_granularity{1};
+
+error transport_error(const wire::header& header) {
+  if (header.error == wire::error_kind::version)
+    return {errc::peer_version,
+            fmt::format("the peer answered ERR_VERS: it speaks RPC-over-RDMA versions {} to {}",
+                        header.low_version, header.high_version)};
+  return {errc::peer_chunk, "the peer answered ERR_CHUNK: it could not use the call's chunks, or "
+                            "the reply did not fit them"};
+}
+
+} // namespace
+
+requester::requester(event_loop& loop, const connection_options& options, requester_rules rules)
+    : loop_(&loop), options_(&options), rules_(rules),
+      by_xid_(rules.reverse ? options.backchannel_credits : options.credits),
+      deadlines_(loop, [this] { expire_calls(); }),
+      delivery_(loop, [this] { deliver_finished(); }) {}
+
+pending_call& requester::new_call() {
+  if (spare_.empty()) {
+    if (calls_.size() == call_index_limit)
+      throw std::length_error("too many calls are waiting");
+    pending_call& added = calls_.emplace_back();
+    added.owner = this;
+    added.id = call_id{calls_.size() - 1};
+    spare_.push_back(added);
+  }
+  pending_call& call = spare_.pop_front();
+  call.id = call_id{static_cast<std::uint64_t>(call.id) + call_index_limit};
+  call.times_sent = 0;
+  call.deadline = never;
+  return call;
+}
+
+void requester::recycle(pending_call& call) noexcept {
+  call.state = call_state::spare;
+  call.body = {};
+  call.result_sizes.clear();
+  call.result_memory.clear();
+  spare_.push_front(call);
+}
+
+call_id requester::submit(message call, const call_options& options, reply_handler on_reply) {
+  pending_call& added = new_call();
+  added.body = std::move(call);
+  added.on_reply = std::move(on_reply);
+  added.repeatable = options.repeatable;
+  added.urgent = options.urgent;
+  if (const error refusal = added.survey(options, *options_)) {
+    fail(added, refusal);
+    return added.id;
+  }
+
+  added.deadline = after(loop_->now(), options.timeout);
+  if (added.deadline < deadlines_.expiry())
+    deadlines_.set(added.deadline);
+  added.state = call_state::queued;
+  if (added.urgent)
+    queued_.push_front(added);
+  else
+    queued_.push_back(added);
+  pump();
+  return added.id;
+}
+
+// Sending.
+
+bool requester::has_credit_for(const pending_call& call) const noexcept {
+  const bool holds_back = rules_.reserve_credit && !call.urgent && granted_ > 1;
+  return in_flight_ + (holds_back ? 1U : 0U) < granted_;
+}
+
+void requester::pump() {
+  if (queued_.empty() || send_queued())
+    return;
+  if (!is_linked())
+    loop_->count(stat::memory_waits);
+  loop_->wait_for_memory(*this);
+}
+
+bool requester::retry() { return send_queued(); }
+
+bool requester::send_queued() {
+  while (!queued_.empty() && via_ != nullptr && via_->is_open()) {
+    pending_call& call = queued_.front();
+    if (!has_credit_for(call)) {
+      if (abandoned_ == in_flight_)
+        recover_credits();
+      break;
+    }
+    const error refusal = send(call);
+    if (refusal == errc::no_memory && should_wait(call))
+      return false;
+    if (refusal)
+      fail(call, refusal);
+  }
+  return true;
+}
+
+/// Credits return only in replies, and the calls that hold them all may never get one.
+void requester::recover_credits() {
+  if (rules_.reverse)
+    fail_queued({errc::no_backchannel, "the client has not answered earlier callbacks"});
+  else
+    via_->fail({errc::closed, "calls that were given up hold every credit"});
+}
+
+bool requester::should_wait(const pending_call& call) const noexcept {
+  const bool registered = via_->queues().properties().pins_memory;
+  const std::size_t demand = call.chunks.demand();
+  return demand <= loop_->memory().payload_limit(registered) &&
+         (with_chunks_ != 0 || loop_->memory().is_short_of(demand, registered));
+}
+
+error requester::send(pending_call& call) {
+  if (by_xid_.find(call.xid) != nullptr)
+    return {errc::duplicate_xid, "another call with this XID still awaits its reply"};
+  if (rules_.reverse && !via_->has_heard_from_peer())
+    return {errc::no_backchannel, "the client has not called yet, so it cannot be ready"};
+
+  const connection_info& link = via_->info();
+  const call_shape shape = call.shape();
+  const chunk_plan plan = plan_chunks(shape, {link.send_threshold, link.receive_threshold,
+                                              max_message(*options_), rules_.any_layout});
+  const wire::message_header header{.xid = call.xid, .credits = asked_};
+  fabric::queue_pair& queues = via_->queues();
+
+  if (plan.is_inline() || rules_.reverse) {
+    const std::size_t size = wire::min_header_size + shape.call->size;
+    if (size > link.send_threshold)
+      return {errc::too_large,
+              fmt::format("a callback has to fit inline, in {} bytes, and this is {}",
+                          link.send_threshold, size)};
+    std::byte* to = queues.send(size, std::nullopt, nullptr);
+    shape.call->copy(0, shape.call->size, to + wire::encode(header, {to, size}));
+  } else {
+    if (error refusal = call.chunks.prepare(queues, *loop_, shape, plan, call.result_memory))
+      return refusal;
+    call.chunks.send(queues, *loop_, *shape.call, plan, header);
+    with_chunks_ += call.chunks.empty() ? 0U : 1U;
+  }
+
+  loop_->count(stat::calls_sent);
+  if (call.times_sent++ != 0)
+    loop_->count(stat::calls_repeated);
+  call.state = call_state::awaiting_reply;
+  sent_.push_back(call);
+  by_xid_.insert(call);
+  ++in_flight_;
+  return {};
+}
+
+// Receiving.
+
+void requester::return_credit(pending_call& call, std::uint32_t granted) {
+  by_xid_.erase(call);
+  --in_flight_;
+  answered_ = true;
+  granted_ = std::clamp(granted, 1U, asked_);
+  if (!rules_.reverse)
+    via_->publish_credits(granted_);
+}
+
+void requester::on_reply(const wire::header& header, std::span<const std::byte> payload) {
+  pending_call* call = by_xid_.find(header.xid);
+  if (call == nullptr) {
+    via_->ignore(header.xid, "no call awaits it");
+    return;
+  }
+  return_credit(*call, header.credits);
+
+  if (call->state == call_state::abandoned) {
+    --abandoned_;
+    recycle(*call);
+    pump();
+    return;
+  }
+  if (header.proc == wire::procedure::error)
+    call->failure = transport_error(header);
+  else if ((header.proc == wire::procedure::nomsg || !header.writes.empty()) &&
+           !call->chunks.accept(header))
+    call->failure = {errc::bad_reply, "the reply's chunks are not those that the call offered"};
+  else if (header.proc == wire::procedure::msg)
+    body_of(call->answer.body()).append(payload);
+
+  call->state = call_state::revoking;
+  call->revokes_pending = call->chunks.revoke(via_->queues(), *call);
+  if (call->revokes_pending == 0)
+    on_keys_dead(*call);
+  else
+    pump();
+}
+
+void pending_call::on_complete() {
+  if (--revokes_pending == 0)
+    owner->on_keys_dead(*this);
+}
+
+void requester::on_keys_dead(pending_call& call) {
+  conclude(call);
+  pump();
+  complete(call);
+}
+
+/// Settles the outcome of an answered call. Its chunks are read only now that they cannot change.
+void requester::conclude(pending_call& call) {
+  if (!call.failure)
+    if (error fault = call.assemble_reply(*loop_, options_->binding.get()))
+      call.failure = std::move(fault);
+  if (!call.chunks.empty()) {
+    call.chunks.clear();
+    --with_chunks_;
+  }
+  call.state = call_state::finished;
+}
+
+// Completing.
+
+void requester::fail(pending_call& call, const error& cause) {
+  call.failure = cause;
+  call.state = call_state::finished;
+  finished_.push_back(call);
+  delivery_.schedule();
+}
+
+void requester::fail_queued(const error& cause) {
+  while (!queued_.empty())
+    fail(queued_.front(), cause);
+}
+
+void requester::deliver_finished() {
+  while (!finished_.empty())
+    complete(finished_.front());
+}
+
+void requester::complete(pending_call& call) {
+  reply_handler handler = std::move(call.on_reply);
+  reply answer = std::move(call.answer);
+  error outcome;
+  if (call.failure) [[unlikely]] {
+    const error cause = std::exchange(call.failure, {});
+    const bool may_have_run = call.times_sent > (cause == errc::peer_version ? 1U : 0U);
+    outcome = {static_cast<errc>(cause.code().value()),
+               may_have_run ? cause.detail() + "; the call may have run" : cause.detail(),
+               may_have_run};
+    answer = {};
+  }
+  loop_->count(outcome ? stat::calls_failed : stat::replies_received);
+  recycle(call);
+  if (handler)
+    loop_->guard([&] { handler(outcome, std::move(answer)); });
+}
+
+// Giving up.
+
+void requester::cancel(call_id id) {
+  const std::size_t index = static_cast<std::uint64_t>(id) % call_index_limit;
+  if (index >= calls_.size() || calls_[index].id != id)
+    return;
+  give_up(calls_[index], errc::cancelled);
+  pump();
+}
+
+void requester::expire_calls() {
+  const time_point now = loop_->now();
+  time_point next = never;
+  // Giving up may add a stand-in, which an iterator would not survive.
+  for (std::size_t index = 0, count = calls_.size(); index < count; ++index) {
+    pending_call& call = calls_[index];
+    if (call.state == call_state::spare)
+      continue;
+    if (call.deadline <= now)
+      give_up(call, errc::timed_out);
+    else
+      next = std::min(next, call.deadline);
+  }
+  deadlines_.set(std::max(next, now + deadline_granularity));
+  pump();
+}
+
+void requester::give_up(pending_call& call, errc why) {
+  const auto cause = [&](std::string_view doing) {
+    return error(why, fmt::format("the call {} while it waited for {}",
+                                  why == errc::cancelled ? "was cancelled" : "timed out", doing));
+  };
+
+  if (call.state == call_state::queued) {
+    const bool for_memory = via_ != nullptr && is_linked();
+    fail(call, cause(via_ == nullptr ? "a connection"
+                     : for_memory    ? "memory: " + loop_->memory().describe_limit(
+                                                     via_->queues().properties().pins_memory)
+                                  : "a credit"));
+  } else if (call.state == call_state::awaiting_reply && call.chunks.empty()) {
+    pending_call& stand_in = new_call();
+    stand_in.xid = call.xid;
+    stand_in.state = call_state::abandoned;
+    by_xid_.erase(call);
+    by_xid_.insert(stand_in);
+    sent_.push_back(stand_in);
+    ++abandoned_;
+    fail(call, cause("a reply from " + via_->info().peer.to_string()));
+  } else if (call.state == call_state::awaiting_reply) {
+    // Revoking is no fence: a transfer may be under way, and LOCAL_INV could race with the peer's
+    // Send with Invalidate. Only the end of the connection is.
+    call.failure = cause("a reply from " + via_->info().peer.to_string());
+    call.state = call_state::fencing;
+    via_->fail({errc::closed, "a call with chunks was given up"});
+  } else if (call.state == call_state::revoking && why == errc::timed_out) {
+    via_->fail({errc::timed_out, "a key was not invalidated in time"});
+  }
+}
+
+// Connections.
+
+void requester::attach(channel& via, std::uint32_t credits) {
+  via_ = &via;
+  asked_ = credits;
+  granted_ = 1; // Until the first reply: RFC 8166, section 3.3.3.
+  answered_ = false;
+  pump();
+}
+
+void requester::detach(const error& cause) {
+  via_ = nullptr;
+  unlink();
+  by_xid_.clear();
+
+  intrusive_list<pending_call> again;
+  while (!sent_.empty()) {
+    pending_call& call = sent_.pop_front();
+    if (call.state == call_state::revoking)
+      conclude(call);
+    call.chunks.clear();
+
+    if (call.state == call_state::abandoned) {
+      recycle(call);
+    } else if (call.state != call_state::awaiting_reply) {
+      fail(call, call.failure); // It has its outcome, good or bad.
+    } else if (call.repeatable && call.times_sent <= rules_.max_repeats) {
+      call.state = call_state::queued;
+      again.push_back(call);
+    } else {
+      fail(call, cause);
+    }
+  }
+  while (!again.empty())
+    queued_.push_front(again.back());
+  in_flight_ = abandoned_ = with_chunks_ = 0;
+}
+
+} // namespace rpcrdma::detail

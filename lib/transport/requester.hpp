@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// The requester's half of RFC 8166: a client's calls, or a server's callbacks.
+//
+// A requester outlives its connections. It owns each call from `submit` until the handler runs,
+// and the handler runs only when the peer can no longer reach the call's memory: after its keys
+// have been revoked, or after the queue pair has been destroyed.
+
+#include "transport/pending_call.hpp"
+
+#include <deque>
+#include <string_view>
+
+namespace rpcrdma::detail {
+
+class channel;
+
+struct requester_rules {
+  bool reverse = false; ///< Callbacks: no chunks (RFC 8167, section 5.3).
+  bool any_layout = false;
+  bool reserve_credit = false;
+  std::uint32_t max_repeats = 0;
+};
+
+class requester final : private memory_waiter {
+public:
+  /// `options` outlives the requester.
+  requester(event_loop& loop, const connection_options& options, requester_rules rules);
+
+  call_id submit(message call, const call_options& options, reply_handler on_reply);
+  void cancel(call_id id);
+  [[nodiscard]] bool has_queued() const noexcept { return !queued_.empty(); }
+  /// Whether a reply has arrived since `attach`.
+  [[nodiscard]] bool has_been_answered() const noexcept { return answered_; }
+
+  /// A connection is up, with receives posted for this many replies.
+  void attach(channel& via, std::uint32_t credits);
+  /// Its queue pair has been destroyed. Sent calls fail with `cause`, unless they may be repeated.
+  void detach(const error& cause);
+  void fail_queued(const error& cause);
+  /// Runs the handlers that are due. Otherwise the end of the engine's pass does.
+  void deliver_finished();
+
+  /// A message of the reply direction, or RDMA_ERROR. `payload` is what follows the header.
+  void on_reply(const wire::header& header, std::span<const std::byte> payload);
+
+private:
+  friend struct pending_call;
+
+  pending_call& new_call();
+  void recycle(pending_call& call) noexcept;
+
+  bool retry() override;
+  /// Sends while there are calls and credits. False if it stopped for want of memory.
+  bool send_queued();
+  [[nodiscard]] bool has_credit_for(const pending_call& call) const noexcept;
+  void recover_credits();
+  [[nodiscard]] error send(pending_call& call);
+  [[nodiscard]] bool should_wait(const pending_call& call) const noexcept;
+  void pump();
+
+  void return_credit(pending_call& call, std::uint32_t granted);
+  void on_keys_dead(pending_call& call);
+  void conclude(pending_call& call);
+  void fail(pending_call& call, const error& cause);
+  void complete(pending_call& call);
+
+  void give_up(pending_call& call, errc why);
+  void expire_calls();
+
+  event_loop* loop_;
+  const connection_options* options_;
+  requester_rules rules_;
+  channel* via_ = nullptr;
+
+  std::uint32_t asked_ = 0;
+  std::uint32_t granted_ = 0;
+  std::uint32_t in_flight_ = 0; ///< Credits in use, by abandoned calls too.
+  std::uint32_t abandoned_ = 0;
+  std::uint32_t with_chunks_ = 0;
+  bool answered_ = false;
+
+  std::deque<pending_call> calls_; ///< The low bits of a `call_id` index it.
+  intrusive_list<pending_call> spare_;
+  intrusive_list<pending_call> queued_;
+  intrusive_list<pending_call> sent_; ///< In the order of sending, until their keys are dead.
+  intrusive_list<pending_call> finished_;
+  xid_table by_xid_;
+
+  timer deadlines_; ///< Never later than the earliest deadline.
+  task delivery_;
+};
+
+} // namespace rpcrdma::detail

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: BSD-3-Clause
+
+// A server is a listener on one engine, and channels on any. They share the acceptor.
+
+#include "transport/channel.hpp"
+#include "transport/limits.hpp"
+
+#include <rpcrdma/server.hpp>
+
+#include <fmt/core.h>
+
+#include <mutex>
+#include <unordered_map>
+
+namespace rpcrdma {
+namespace detail {
+
+class acceptor final : public std::enable_shared_from_this<acceptor>,
+                       public channel_owner,
+                       private resident {
+public:
+  acceptor(event_loop& loop, url address, request_handler on_request, server_options options)
+      : loop_(&loop), address_(std::move(address)), on_request_(std::move(on_request)),
+        options_(std::move(options)), admission_(loop, [this] { admit_arrivals(); }) {
+    validate(options_.transport);
+    if (!on_request_)
+      throw exception(errc::bad_option, "a server needs a request handler");
+    fabric::provider& fabric = fabric::provider_for(loop, address_.scheme);
+    // The accept hook may destroy the listener, so it does not run from the listener's own event.
+    listener_ = fabric.listen(address_.resolve().front(),
+                              {options_.transport.connect_timeout, options_.transport.tos},
+                              [this](std::unique_ptr<fabric::connect_request> peer) {
+                                arrivals_.push_back(std::move(peer));
+                                admission_.schedule();
+                              });
+    address_.port = listener_->local().port();
+    loop.add(*this);
+  }
+
+  [[nodiscard]] const url& address() const noexcept { return address_; }
+
+  void stop_listening() noexcept {
+    admission_.unlink();
+    arrivals_.clear();
+    listener_.reset();
+  }
+
+  void destroy() {
+    stopped_ = true;
+    stop_listening();
+    std::vector<std::shared_ptr<channel>> open;
+    {
+      const std::scoped_lock lock(mutex_);
+      for (const auto& [key, each] : channels_)
+        open.push_back(each);
+    }
+    for (const auto& each : open) {
+      if (is_linked() && each->mailbox() == loop_->mailbox())
+        each->fail({errc::closed, "the server was destroyed"});
+      else
+        each->close();
+    }
+    if (is_linked()) {
+      unlink();
+      loop_->settle();
+    }
+  }
+
+private:
+  void evict() override { stop_listening(); }
+
+  void admit_arrivals() {
+    const std::shared_ptr<acceptor> keep = shared_from_this();
+    for (auto& peer : std::exchange(arrivals_, {}))
+      if (listener_)
+        loop_->guard([&] { admit(std::move(peer)); });
+  }
+
+  void admit(std::unique_ptr<fabric::connect_request> peer) {
+    event_loop* target = loop_;
+    if (admitted_ >= options_.max_connections) {
+      loop_->log(log_level::warning,
+                 fmt::format("refused {}: the limit of {} connections is reached",
+                             peer->peer().to_string(), options_.max_connections));
+      target = nullptr;
+    } else if (options_.on_accept) {
+      engine* chosen = options_.on_accept(peer->peer());
+      target = chosen != nullptr ? &access::loop(*chosen) : nullptr;
+    }
+    if (target == nullptr) {
+      loop_->count(stat::connections_refused);
+      return;
+    }
+    if (&target->context() != &loop_->context())
+      throw exception(errc::bad_option, "on_accept chose an engine of another context");
+
+    ++admitted_;
+    if (target == loop_)
+      open(*target, *peer);
+    else
+      target->mailbox()->post([self = shared_from_this(), target, peer = std::move(peer)] {
+        self->open(*target, *peer);
+      });
+  }
+
+  void open(event_loop& loop, fabric::connect_request& peer) {
+    const auto opened = std::make_shared<channel>(loop, shared_from_this(), options_.transport,
+                                                  nullptr, options_.stall_timeout);
+    {
+      const std::scoped_lock lock(mutex_);
+      if (stopped_)
+        return;
+      channels_.emplace(opened.get(), opened);
+    }
+    opened->accept(peer);
+  }
+
+  void on_established(channel& opened) override {
+    if (options_.on_connect && !stopped_)
+      opened.loop().guard([&] { options_.on_connect(opened.handle()); });
+  }
+
+  void on_request(request call) override {
+    if (!stopped_.load(std::memory_order_relaxed))
+      on_request_(std::move(call));
+  }
+
+  void on_closed(channel& closed) override {
+    {
+      const std::scoped_lock lock(mutex_);
+      channels_.erase(&closed);
+    }
+    --admitted_;
+    if (stopped_)
+      return;
+    const error& cause = closed.cause();
+    const bool ordinary = cause == errc::connection_lost || cause == errc::closed;
+    closed.loop().log(ordinary ? log_level::debug : log_level::warning,
+                      fmt::format("{} {}: {}",
+                                  closed.was_established() ? "lost" : "could not accept",
+                                  closed.info().peer.to_string(), cause.detail()));
+    if (options_.on_close && closed.was_established())
+      options_.on_close(closed.handle(), cause);
+  }
+
+  event_loop* loop_; ///< Valid while this is among its residents.
+  url address_;
+  request_handler on_request_;
+  server_options options_;
+
+  std::unique_ptr<fabric::listener> listener_;
+  std::vector<std::unique_ptr<fabric::connect_request>> arrivals_;
+  task admission_;
+
+  std::atomic<bool> stopped_{false};
+  std::atomic<std::size_t> admitted_{0};
+  std::mutex mutex_;
+  std::unordered_map<channel*, std::shared_ptr<channel>> channels_;
+};
+
+} // namespace detail
+
+server::server(engine& driver, const url& address, request_handler on_request,
+               server_options options)
+    : acceptor_(std::make_shared<detail::acceptor>(detail::access::loop(driver), address,
+                                                   std::move(on_request), std::move(options))) {}
+
+server::~server() { acceptor_->destroy(); }
+
+const url& server::address() const noexcept { return acceptor_->address(); }
+
+void server::stop_listening() { acceptor_->stop_listening(); }
+
+} // namespace rpcrdma
