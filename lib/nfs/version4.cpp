@@ -241,7 +241,8 @@ constexpr auto attribute_sizes = []() consteval {
   are(words(2) + text + text + word + time, {61});       // fs_status
   are(layout_types, {62, 64});                           // fs_layout_types, layout_types
   are(array(8, word + bitmap + opaque(64)), {68});       // mdsthreshold
-  are(hyper + array(1, time), {69, 70, 71, 72});         // retention and retentevt
+  are(hyper + array(1, time), {69, 71});                 // retention_get, retentevt_get
+  are(word + array(1, hyper), {70, 72});                 // retention_set, retentevt_set
   are(security_label, {80});                             // sec_label
   are(bitmap + bitmap + bitmap + bitmap + bitmap, {86}); // open_arguments
   // That leaves acl, fs_locations, dacl, sacl, layout_hint and fs_locations_info.

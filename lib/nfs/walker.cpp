@@ -59,8 +59,6 @@ void walker::stop_at_last_word() {
   reply_.bounded = false;
 }
 
-// NOLINTBEGIN(misc-no-recursion): the tables fix the depth.
-
 bool walker::pass(steps type) {
   while (!type.empty()) {
     const step head = type.front();
@@ -144,8 +142,6 @@ bool walker::pass_choice(steps arms) {
   stop_at_last_word(); // An extension may add an arm, as it may add an operation.
   return false;
 }
-
-// NOLINTEND(misc-no-recursion)
 
 bool walker::pass_bytes(std::uint32_t length) {
   // In two parts, because the sum can overflow a 32-bit size.
