@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// What the reliable-connection driver needs from below: verbs, and a connection manager. libibverbs
+// and the simulator both implement it. It holds no policy, so all policy is tested on both.
+//
+// As in verbs, a call that makes an object returns null and sets errno; others return an errno.
+
+#include "fabric/fabric.hpp"
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace rpcrdma::fabric::rc {
+
+struct capabilities {
+  std::string name;
+  bool windows = false;       ///< Type 2 windows can be allocated.
+  bool sound_windows = false; ///< They also confine the peer to their range.
+  bool send_with_invalidate = false;
+  bool sink_needs_remote_rights = false;
+  /// The bits of `ibv_wc::wc_flags` that report a remote invalidation.
+  unsigned invalidation_flags = IBV_WC_WITH_INV;
+  std::uint32_t max_sends = 0;
+  std::uint32_t max_receives = 0;
+  std::uint32_t max_completions = 0;
+};
+
+/// A completion queue on the device. It belongs to one engine.
+class completion_source {
+public:
+  completion_source() = default;
+  completion_source(const completion_source&) = delete;
+  completion_source& operator=(const completion_source&) = delete;
+  virtual ~completion_source() = default;
+
+  /// How many entries it took. Fewer than would fit means that the queue is empty.
+  virtual std::size_t poll(std::span<ibv_wc> entries) noexcept = 0;
+  /// Makes the next entry wake the engine.
+  [[nodiscard]] virtual int arm() noexcept = 0;
+};
+
+/// One device. Any thread may call it.
+class adapter {
+public:
+  adapter() = default;
+  adapter(const adapter&) = delete;
+  adapter& operator=(const adapter&) = delete;
+  virtual ~adapter() = default;
+
+  [[nodiscard]] const rc::capabilities& capabilities() const noexcept { return capabilities_; }
+
+  [[nodiscard]] virtual ibv_pd* allocate_domain() = 0;
+  virtual void free_domain(ibv_pd& domain) noexcept = 0;
+  [[nodiscard]] virtual ibv_mr* register_memory(ibv_pd& domain, std::span<std::byte> bytes,
+                                                unsigned access) = 0;
+  virtual void deregister_memory(ibv_mr& region) noexcept = 0;
+  [[nodiscard]] virtual ibv_mw* allocate_window(ibv_pd& domain) = 0;
+  /// Also unbinds it.
+  virtual void free_window(ibv_mw& window) noexcept = 0;
+  [[nodiscard]] virtual std::unique_ptr<completion_source>
+  create_completion_queue(event_loop& loop, std::uint32_t entries) = 0;
+
+protected:
+  rc::capabilities capabilities_;
+};
+
+struct queue_shape {
+  std::uint32_t sends = 0;
+  std::uint32_t receives = 0;
+  std::uint32_t inline_size = 0; ///< A wish, which `create_queue_pair` may lower.
+};
+
+/// None of these destroys the link.
+class link_events {
+public:
+  /// The device is known: make the queue pair, and `offer`.
+  virtual void on_routed() = 0;
+  virtual void on_connected(std::span<const std::byte> private_data) = 0;
+  virtual void on_broken(error cause) = 0;
+
+protected:
+  ~link_events() = default;
+};
+
+/// One end of a connection: a connection manager's identifier, and the queue pair on it. It keeps
+/// its device open, and so is destroyed after all that was made on that device.
+class link {
+public:
+  link() = default;
+  link(const link&) = delete;
+  link& operator=(const link&) = delete;
+  virtual ~link() = default;
+
+  /// May report an event before it returns.
+  virtual void start(link_events& events) = 0;
+  [[nodiscard]] virtual endpoint local() const = 0;
+  [[nodiscard]] virtual endpoint peer() const = 0;
+
+  // From `on_routed` on.
+
+  /// Links that give the same number are on the same device.
+  [[nodiscard]] virtual std::uintptr_t device_identity() const noexcept = 0;
+  [[nodiscard]] virtual std::unique_ptr<adapter> open_adapter() = 0;
+  [[nodiscard]] virtual bool device_is_gone() const noexcept = 0;
+  [[nodiscard]] virtual int create_queue_pair(ibv_pd& domain, completion_source& completions,
+                                              queue_shape& shape) = 0;
+
+  // While there is a queue pair.
+
+  /// Sends the connect request, or the accept.
+  [[nodiscard]] virtual error offer(std::span<const std::byte> private_data) = 0;
+  [[nodiscard]] virtual int post(ibv_send_wr& chain, ibv_send_wr*& refused) noexcept = 0;
+  [[nodiscard]] virtual int post(ibv_recv_wr& chain, ibv_recv_wr*& refused) noexcept = 0;
+  /// Moves the queue pair to the error state, which flushes it, and tells the peer.
+  virtual void disconnect() noexcept = 0;
+  virtual void destroy_queue_pair() noexcept = 0;
+};
+
+/// Runs a queue pair over `below`, starting in the engine's next pass.
+[[nodiscard]] std::unique_ptr<queue_pair> drive(event_loop& loop, std::unique_ptr<link> below,
+                                                const queue_pair_options& options,
+                                                queue_pair_events& events);
+
+} // namespace rpcrdma::fabric::rc

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// What a context's engines share of one device: its protection domain, and the registrations in it.
+// A device is open only while a connection uses it, so nothing is left to free when it is removed.
+
+#include "fabric/rc/adapter.hpp"
+
+#include <memory>
+#include <optional>
+#include <span>
+
+namespace rpcrdma::fabric::rc {
+
+class protection_domain {
+public:
+  /// Throws `exception`.
+  explicit protection_domain(std::shared_ptr<rc::adapter> owner);
+  protection_domain(const protection_domain&) = delete;
+  protection_domain& operator=(const protection_domain&) = delete;
+  ~protection_domain() { adapter_->free_domain(*handle_); }
+
+  [[nodiscard]] rc::adapter& adapter() const noexcept { return *adapter_; }
+  [[nodiscard]] ibv_pd& handle() const noexcept { return *handle_; }
+
+private:
+  std::shared_ptr<rc::adapter> adapter_;
+  ibv_pd* handle_;
+};
+
+/// A memory region. One that was made for a single pin is on its queue pair's list.
+class memory_region final : public detail::memory_registration,
+                            public detail::list_link<memory_region> {
+public:
+  memory_region() = default;
+  ~memory_region() override { close(); }
+
+  /// Charges the budget and registers. Returns an errno, or `over_budget`.
+  [[nodiscard]] int open(std::shared_ptr<protection_domain> domain, detail::memory& budget,
+                         std::span<std::byte> bytes, unsigned access, detail::purpose why);
+  void close() noexcept;
+  [[nodiscard]] ibv_mr& handle() const noexcept { return *handle_; }
+
+  static constexpr int over_budget = -1;
+  /// Puts what `open` returned into words.
+  [[nodiscard]] static error explain(int failure, std::size_t size, const protection_domain& domain,
+                                     const detail::memory& budget);
+
+  /// Set if the region covers a copy of the pinned bytes instead of the bytes themselves.
+  buffer copy;
+
+private:
+  std::shared_ptr<protection_domain> domain_;
+  ibv_mr* handle_ = nullptr;
+};
+
+/// Registered memory for receives or Send buffers.
+class control_memory {
+public:
+  /// Returns as `memory_region::open` does.
+  [[nodiscard]] int open(std::shared_ptr<protection_domain> domain, detail::memory& budget,
+                         std::size_t size);
+  [[nodiscard]] std::byte* data() const noexcept { return bytes_.data(); }
+  [[nodiscard]] std::uint32_t key() const noexcept { return region_.handle().lkey; }
+
+private:
+  buffer bytes_;
+  memory_region region_;
+};
+
+/// Any thread may call it.
+class device {
+public:
+  /// The context's device under `below`, opened if need be. Throws `exception`.
+  [[nodiscard]] static std::shared_ptr<device> of(detail::context_state& context, link& below);
+
+  device(std::shared_ptr<rc::adapter> hardware, detail::memory& budget);
+  device(const device&) = delete;
+  device& operator=(const device&) = delete;
+  ~device();
+
+  [[nodiscard]] const std::shared_ptr<rc::adapter>& adapter() const noexcept { return adapter_; }
+  /// It never holds a region with remote rights.
+  [[nodiscard]] const std::shared_ptr<protection_domain>& shared_domain() const noexcept {
+    return shared_domain_;
+  }
+
+  /// The registration of all of `whole` in the shared domain. Null if there can be none now.
+  [[nodiscard]] detail::memory_registration* lasting_registration(detail::region& whole) {
+    if (!slot_)
+      return nullptr;
+    auto* found = whole.registrations[*slot_].load(std::memory_order_acquire);
+    return found != nullptr ? found : register_once(whole, *slot_);
+  }
+
+private:
+  detail::memory_registration* register_once(detail::region& whole, std::size_t slot);
+
+  std::shared_ptr<rc::adapter> adapter_;
+  std::shared_ptr<protection_domain> shared_domain_;
+  detail::memory* budget_;
+  std::optional<std::size_t> slot_;
+};
+
+} // namespace rpcrdma::fabric::rc

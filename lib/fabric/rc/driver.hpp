@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// `fabric::queue_pair` on a reliable-connected queue pair. driver.cpp has its life, from the route
+// to the fence, and data_path.cpp what happens for each message.
+
+#include "fabric/rc/pinner.hpp"
+#include "fabric/rc/receive_ring.hpp"
+#include "fabric/rc/send_queue.hpp"
+#include "fabric/rc/station.hpp"
+#include "fabric/rc/windows.hpp"
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace rpcrdma::fabric::rc {
+
+class driver final : public queue_pair, private link_events, private completion_sink {
+public:
+  driver(event_loop& loop, std::unique_ptr<link> below, const queue_pair_options& options,
+         queue_pair_events& events);
+  ~driver() override;
+
+  error pin_memory(const buffer& memory, use purpose, pin& out) override;
+  wire::segment expose(pin& memory) override;
+  bool revoke(pin& memory, wire::remote_key key, completion& done) override;
+  std::byte* send(std::size_t size, std::optional<wire::remote_key> invalidate,
+                  completion* done) override;
+  void write(const pin& source, std::size_t offset, wire::segment remote,
+             completion* done) override;
+  void read(const pin& sink, std::size_t offset, wire::segment remote, completion* done) override;
+
+private:
+  enum class phase : std::uint8_t {
+    connecting, ///< Completions are held back: they can overtake the connection's own events.
+    open,
+    breaking, ///< Nothing is posted. What completed before the break is still passed on.
+    closed,   ///< Completions are only counted.
+  };
+
+  /// All that a connection has on its device, in the order that it is made.
+  struct resources {
+    resources(event_loop& loop, link& below, std::shared_ptr<station> shared, registration mode,
+              const queue_pair_options& options, completion_sink& sink);
+    resources(const resources&) = delete;
+    resources& operator=(const resources&) = delete;
+    ~resources();
+
+    queue_shape create_queue_pair(link& below) const;
+
+    link* owner;
+    std::shared_ptr<station> home;
+    pinner pins;
+    receive_ring receives;
+    std::uint32_t depth;
+    std::shared_ptr<completion_queue> completions;
+    queue_shape shape;
+    std::uint64_t tag;
+    send_queue sends;
+    window_set windows;
+  };
+
+  void on_routed() override;
+  void on_connected(std::span<const std::byte> private_data) override;
+  void on_broken(error cause) override { fail(std::move(cause)); }
+  void on_completion(const ibv_wc& entry) override;
+  void on_deaf(int number) override;
+
+  void prepare();
+  void fail(error cause);
+  void fail_call(std::string_view action, int number);
+  void fail_request(const ibv_wc& entry);
+  [[nodiscard]] error explain(const ibv_wc& entry) const;
+  void report_failure();
+  void drain() noexcept;
+
+  void flush();
+  void queue_invalidations();
+  void deliver(const ibv_wc& entry);
+  void discard(const ibv_wc& entry) noexcept;
+  std::byte* refuse_send(std::size_t size);
+  void transfer(ibv_wr_opcode opcode, const pin& local, std::size_t offset, wire::segment remote,
+                completion* done);
+
+  event_loop* loop_;
+  queue_pair_events* events_;
+  queue_pair_options options_;
+  std::unique_ptr<link> link_;
+  std::optional<resources> on_device_;
+  unsigned invalidation_flags_ = 0;
+
+  phase phase_ = phase::connecting;
+  bool established_ = false;
+  bool request_failed_ = false;
+  error cause_;
+  std::vector<ibv_wc> held_back_;
+  std::vector<std::byte> ignored_send_;
+
+  detail::task start_;
+  detail::task flush_;
+  detail::task report_;
+};
+
+} // namespace rpcrdma::fabric::rc

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "fabric/rc/send_queue.hpp"
+
+#include <algorithm>
+
+namespace rpcrdma::fabric::rc {
+namespace {
+
+bool is_send(const ibv_send_wr& request) noexcept {
+  return request.opcode == IBV_WR_SEND || request.opcode == IBV_WR_SEND_WITH_INV;
+}
+
+bool is_signalled(const ibv_send_wr& request) noexcept {
+  return (request.send_flags & IBV_SEND_SIGNALED) != 0;
+}
+
+/// The numbers wrap.
+bool is_covered(const ibv_send_wr& request, const ibv_wc& entry) noexcept {
+  return static_cast<std::int32_t>(entry.wr_id - request.wr_id) >= 0;
+}
+
+} // namespace
+
+send_queue::send_queue(std::uint64_t tag, const queue_shape& shape,
+                       std::shared_ptr<send_buffers> shared, send_buffer spare) noexcept
+    : tag_(tag), depth_(shape.sends), inline_size_(std::min(shape.inline_size, max_inline)),
+      signal_interval_(std::max(shape.sends / 4, 1U)), shared_(std::move(shared)), spare_(spare) {}
+
+send_queue::~send_queue() {
+  for (work_list* list : {&queued_, &posted_})
+    while (list->first != nullptr)
+      release(list->pop());
+}
+
+send_queue::work& send_queue::append(ibv_wr_opcode opcode, int pieces, completion* done) {
+  if (free_ == nullptr) [[unlikely]] {
+    free_ = &storage_.emplace_front();
+    free_->request.sg_list = &free_->local;
+  }
+  work& item = *std::exchange(free_, free_->next);
+  item.request.opcode = opcode;
+  item.request.num_sge = pieces;
+  item.request.send_flags = done != nullptr ? IBV_SEND_SIGNALED : 0;
+  item.request.invalidate_rkey = 0;
+  item.done = done;
+  queued_.push(item);
+  ++unfinished_;
+  return item;
+}
+
+std::byte* send_queue::send(std::size_t size, std::optional<wire::remote_key> invalidate,
+                            completion* done) {
+  work& item = append(invalidate ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND, size != 0 ? 1 : 0, done);
+  ++queued_sends_;
+  if (invalidate) // siw takes the key from the second field.
+    item.request.invalidate_rkey = item.request.wr.rdma.rkey =
+        static_cast<std::uint32_t>(*invalidate);
+  std::byte* bytes = item.inline_bytes.data();
+  if (size <= inline_size_) {
+    if (size != 0)
+      item.request.send_flags |= IBV_SEND_INLINE;
+  } else if (item.buffer = shared_->take(); item.buffer != nullptr) {
+    bytes = item.buffer->bytes;
+    item.local.lkey = item.buffer->key;
+  } else {
+    item.needs_buffer = true;
+    item.parked.resize(size);
+    bytes = item.parked.data();
+  }
+  item.local.addr = reinterpret_cast<std::uintptr_t>(bytes);
+  item.local.length = static_cast<std::uint32_t>(size);
+  return bytes;
+}
+
+void send_queue::transfer(ibv_wr_opcode opcode, const ibv_sge& local, wire::segment remote,
+                          completion* done) {
+  work& item = append(opcode, 1, done);
+  item.local = local;
+  item.request.wr.rdma.remote_addr = remote.offset;
+  item.request.wr.rdma.rkey = static_cast<std::uint32_t>(remote.handle);
+}
+
+void send_queue::bind(ibv_mw& window, std::uint32_t key, const ibv_mw_bind_info& range) {
+  auto& fields = append(IBV_WR_BIND_MW, 0, nullptr).request.bind_mw;
+  fields.mw = &window;
+  fields.rkey = key;
+  fields.bind_info = range;
+  ++queued_binds_;
+}
+
+void send_queue::invalidate(std::uint32_t key, completion& done) {
+  append(IBV_WR_LOCAL_INV, 0, &done).request.invalidate_rkey = key;
+}
+
+// Only the head of the queue may have the spare: a later Send could never leave to give it back.
+bool send_queue::find_buffer(work& parked) {
+  parked.buffer = shared_->take();
+  if (parked.buffer == nullptr && std::exchange(spare_is_free_, false))
+    parked.buffer = &spare_;
+  if (parked.buffer == nullptr)
+    return false;
+  std::ranges::copy(parked.parked, parked.buffer->bytes);
+  parked.local.addr = reinterpret_cast<std::uintptr_t>(parked.buffer->bytes);
+  parked.local.lkey = parked.buffer->key;
+  parked.needs_buffer = false;
+  return true;
+}
+
+ibv_send_wr* send_queue::take_chain() {
+  ibv_send_wr* chain = nullptr;
+  ibv_send_wr* last = nullptr;
+  bool holds_buffer = false;
+  for (; queued_.first != nullptr && slots_used_ < depth_; ++slots_used_) {
+    if (queued_.first->needs_buffer && !find_buffer(*queued_.first))
+      break;
+    work& item = queued_.pop();
+    ibv_send_wr& request = item.request;
+    const bool is_read = request.opcode == IBV_WR_RDMA_READ;
+    (is_read ? posted_reads_ : posted_).push(item);
+    queued_sends_ -= is_send(request) ? 1 : 0;
+    holds_buffer |= item.buffer != nullptr;
+    request.wr_id = tag_ | (next_number_ += 2);
+    if (is_read || is_signalled(request) || ++unsignalled_ == signal_interval_) {
+      request.send_flags |= IBV_SEND_SIGNALED;
+      unsignalled_ = 0;
+    }
+    request.next = nullptr;
+    (last == nullptr ? chain : last->next) = &request;
+    last = &request;
+  }
+  if (holds_buffer) {
+    last->send_flags |= IBV_SEND_SIGNALED;
+    unsignalled_ = 0;
+  }
+  return chain;
+}
+
+int send_queue::post(link& below) {
+  ibv_send_wr* chain = take_chain();
+  if (chain == nullptr)
+    return 0;
+  ibv_send_wr* refused = nullptr;
+  if (const int failure = below.post(*chain, refused); failure != 0) [[unlikely]] {
+    for (; refused != nullptr; refused = refused->next)
+      refused->send_flags = 0; // No completion will come.
+    return failure;
+  }
+  // Drivers name a window by `ibv_mw::rkey`, yet leave it to us to keep that up to date.
+  for (; queued_binds_ != 0 && chain != nullptr; chain = chain->next)
+    if (chain->opcode == IBV_WR_BIND_MW) {
+      chain->bind_mw.mw->rkey = chain->bind_mw.rkey;
+      --queued_binds_;
+    }
+  return 0;
+}
+
+void send_queue::release(work& finished) noexcept {
+  if (send_buffer* buffer = std::exchange(finished.buffer, nullptr)) {
+    if (buffer == &spare_)
+      spare_is_free_ = true;
+    else
+      shared_->give_back(*buffer);
+  }
+  finished.next = std::exchange(free_, &finished);
+  --unfinished_;
+}
+
+completion* send_queue::retire(const ibv_wc& entry) noexcept {
+  completion* waiter = nullptr;
+  const auto retire_first = [&](work_list& list) {
+    work& finished = list.pop();
+    if (finished.request.wr_id == entry.wr_id)
+      waiter = finished.done;
+    release(finished);
+    --slots_used_;
+  };
+  while (posted_.first != nullptr && is_covered(posted_.first->request, entry))
+    retire_first(posted_);
+  if (posted_reads_.first != nullptr && posted_reads_.first->request.wr_id == entry.wr_id)
+    retire_first(posted_reads_);
+  return waiter;
+}
+
+const ibv_send_wr* send_queue::find(const ibv_wc& entry) const noexcept {
+  for (const work* item : {posted_.first, posted_reads_.first})
+    for (; item != nullptr; item = item->next)
+      if (item->request.wr_id == entry.wr_id)
+        return &item->request;
+  return nullptr;
+}
+
+bool send_queue::awaits_completion() const noexcept {
+  for (const work* item : {posted_.first, posted_reads_.first})
+    for (; item != nullptr; item = item->next)
+      if (is_signalled(item->request))
+        return true;
+  return false;
+}
+
+} // namespace rpcrdma::fabric::rc

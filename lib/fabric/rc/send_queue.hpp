@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// The software queue in front of a send queue.
+//
+// Work waits here until `post`, which hands the device as much as it has slots for, in one chain.
+// A slot comes back with a completion at or after its request. Signalled are: work that someone
+// waits for, Reads, the end of a chain that holds Send buffers, and one request in every quarter of
+// the queue. So a full queue always has a completion coming. The wr_ids are even, and count up.
+
+#include "fabric/rc/adapter.hpp"
+#include "fabric/rc/send_buffers.hpp"
+
+#include <array>
+#include <cstdint>
+#include <forward_list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace rpcrdma::fabric::rc {
+
+class send_queue {
+public:
+  /// With its headers, such a Send fills four 64-byte blocks of a ConnectX's queue.
+  static constexpr std::uint32_t max_inline = 220;
+
+  /// `spare` is this queue's alone, and is used when `shared` has run dry.
+  send_queue(std::uint64_t tag, const queue_shape& shape, std::shared_ptr<send_buffers> shared,
+             send_buffer spare) noexcept;
+  send_queue(const send_queue&) = delete;
+  send_queue& operator=(const send_queue&) = delete;
+  ~send_queue();
+
+  [[nodiscard]] std::byte* send(std::size_t size, std::optional<wire::remote_key> invalidate,
+                                completion* done);
+  void transfer(ibv_wr_opcode opcode, const ibv_sge& local, wire::segment remote, completion* done);
+  void bind(ibv_mw& window, std::uint32_t key, const ibv_mw_bind_info& range);
+  void invalidate(std::uint32_t key, completion& done);
+
+  [[nodiscard]] bool has_queued() const noexcept { return queued_.first != nullptr; }
+  [[nodiscard]] std::uint32_t queued_sends() const noexcept { return queued_sends_; }
+  /// Whether one more request would have a slot at the next `post`.
+  [[nodiscard]] bool has_slot() const noexcept { return unfinished_ < depth_; }
+  /// Returns an errno. After a failure, nothing more may be posted.
+  [[nodiscard]] int post(link& below);
+
+  /// Frees the request that `entry` is for, and those before it. Returns who waits for it.
+  [[nodiscard]] completion* retire(const ibv_wc& entry) noexcept;
+  /// The request that `entry` is for, until it is retired. Null if there is none.
+  [[nodiscard]] const ibv_send_wr* find(const ibv_wc& entry) const noexcept;
+  [[nodiscard]] bool awaits_completion() const noexcept;
+
+private:
+  struct work {
+    ibv_send_wr request{};
+    ibv_sge local{};
+    work* next = nullptr;
+    completion* done = nullptr;
+    send_buffer* buffer = nullptr;
+    bool needs_buffer = false; ///< Its bytes are in `parked`.
+    std::vector<std::byte> parked;
+    std::array<std::byte, max_inline> inline_bytes{};
+  };
+
+  struct work_list {
+    work* first = nullptr;
+    work* last = nullptr;
+
+    void push(work& item) noexcept {
+      item.next = nullptr;
+      (first == nullptr ? first : last->next) = &item;
+      last = &item;
+    }
+    work& pop() noexcept { return *std::exchange(first, first->next); }
+  };
+
+  work& append(ibv_wr_opcode opcode, int pieces, completion* done);
+  bool find_buffer(work& parked);
+  ibv_send_wr* take_chain();
+  void release(work& finished) noexcept;
+
+  std::uint64_t tag_;
+  std::uint32_t depth_;
+  std::uint32_t inline_size_;
+  std::uint32_t signal_interval_;
+  std::shared_ptr<send_buffers> shared_;
+  send_buffer spare_;
+  bool spare_is_free_ = true;
+
+  std::forward_list<work> storage_;
+  work* free_ = nullptr;
+  work_list queued_;
+  /// Reads have a list of their own, because siw completes a later Send first.
+  work_list posted_;
+  work_list posted_reads_;
+
+  std::uint32_t next_number_ = 0;
+  std::uint32_t unfinished_ = 0; ///< Queued or posted.
+  std::uint32_t slots_used_ = 0;
+  std::uint32_t unsignalled_ = 0;
+  std::uint32_t queued_sends_ = 0;
+  std::uint32_t queued_binds_ = 0;
+};
+
+} // namespace rpcrdma::fabric::rc

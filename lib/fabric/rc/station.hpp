@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "fabric/rc/completion_queue.hpp"
+#include "fabric/rc/device.hpp"
+#include "fabric/rc/send_buffers.hpp"
+
+#include <memory>
+#include <vector>
+
+namespace rpcrdma::fabric::rc {
+
+/// What the connections of one engine share on one device. They own it, and each part of it.
+class station {
+public:
+  /// Throws `exception`.
+  [[nodiscard]] static std::shared_ptr<station> of(event_loop& loop, link& below);
+
+  station(event_loop& loop, std::shared_ptr<rc::device> hardware) noexcept
+      : loop_(&loop), device_(std::move(hardware)) {}
+
+  [[nodiscard]] rc::device& device() const noexcept { return *device_; }
+  /// A completion queue with room for that many more entries. Throws `exception`.
+  [[nodiscard]] std::shared_ptr<completion_queue> completions_for(std::uint32_t entries);
+  [[nodiscard]] std::shared_ptr<send_buffers>
+  buffers_for(const std::shared_ptr<protection_domain>& domain, std::size_t size);
+
+private:
+  event_loop* loop_;
+  std::shared_ptr<rc::device> device_;
+  std::vector<std::weak_ptr<completion_queue>> queues_;
+  std::vector<std::weak_ptr<send_buffers>> pools_;
+};
+
+} // namespace rpcrdma::fabric::rc

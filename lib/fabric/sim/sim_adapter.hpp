@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "fabric/rc/adapter.hpp"
+#include "fabric/sim/world.hpp"
+
+#include <memory>
+#include <vector>
+
+namespace rpcrdma::sim {
+
+class sim_completions final : public fabric::rc::completion_source {
+public:
+  sim_completions(world& home, std::uint32_t capacity);
+  ~sim_completions() override;
+
+  void push(const ibv_wc& entry);
+  std::size_t poll(std::span<ibv_wc> entries) noexcept override;
+  /// A simulated engine never sleeps.
+  int arm() noexcept override { return 0; }
+
+  std::size_t queue_pairs = 0;
+
+private:
+  world* world_;
+  std::vector<ibv_wc> ring_;
+  std::size_t pushed_ = 0;
+  std::size_t polled_ = 0;
+};
+
+class sim_adapter final : public fabric::rc::adapter {
+public:
+  explicit sim_adapter(std::shared_ptr<world> home);
+
+  ibv_pd* allocate_domain() override { return &world_->keys.add_domain(); }
+  void free_domain(ibv_pd& domain) noexcept override { world_->keys.remove_domain(domain); }
+  ibv_mr* register_memory(ibv_pd& domain, std::span<std::byte> bytes, unsigned access) override;
+  void deregister_memory(ibv_mr& region) noexcept override { world_->keys.remove_region(region); }
+  ibv_mw* allocate_window(ibv_pd& domain) override;
+  void free_window(ibv_mw& window) noexcept override { world_->keys.remove_window(window); }
+  std::unique_ptr<fabric::rc::completion_source>
+  create_completion_queue(detail::event_loop& loop, std::uint32_t entries) override;
+
+private:
+  [[nodiscard]] int refusal_to_register(std::span<const std::byte> bytes, unsigned access) const;
+
+  std::shared_ptr<world> world_;
+};
+
+} // namespace rpcrdma::sim

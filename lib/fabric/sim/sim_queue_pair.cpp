@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "fabric/sim/sim_queue_pair.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace rpcrdma::sim {
+
+sim_queue_pair::sim_queue_pair(world& home, ibv_pd& domain, sim_completions& completions,
+                               const fabric::rc::queue_shape& shape)
+    : world_(&home), identity_{&domain}, completions_(&completions),
+      inline_size_(shape.inline_size), requests_(shape.sends), receives_(shape.receives) {
+  world_->keys.add_user(identity_);
+  ++completions_->queue_pairs;
+  ++world_->queue_pairs;
+}
+
+sim_queue_pair::~sim_queue_pair() {
+  if (!broken_)
+    world_->violations.emplace_back("a queue pair was destroyed without being flushed");
+  world_->keys.remove_user(identity_);
+  --completions_->queue_pairs;
+  --world_->queue_pairs;
+}
+
+std::string_view sim_queue_pair::objection_to(const ibv_send_wr& wanted) const {
+  if (posted_ - reclaimed_ == requests_.size())
+    return "the send queue is overfull";
+  if (wanted.num_sge > 1 || (wanted.num_sge == 1 && wanted.sg_list->length == 0))
+    return "a request has too many pieces, or an empty one";
+  if ((wanted.send_flags & IBV_SEND_INLINE) != 0 &&
+      (wanted.num_sge == 0 || wanted.sg_list->length > inline_size_))
+    return "an inline Send is empty or too long";
+  if (wanted.opcode == IBV_WR_BIND_MW && (wanted.num_sge != 0 || wanted.imm_data != 0))
+    return "a bind has data";
+  if (wanted.opcode == IBV_WR_SEND_WITH_INV && !world_->device.send_with_invalidate)
+    return "the device cannot post Send with Invalidate";
+  return {};
+}
+
+void sim_queue_pair::accept(const ibv_send_wr& wanted) {
+  request& work = requests_[posted_++ % requests_.size()];
+  work.id = wanted.wr_id;
+  work.opcode = wanted.opcode;
+  work.flags = wanted.send_flags;
+  work.local = wanted.num_sge != 0 ? *wanted.sg_list : ibv_sge{};
+  work.remote_address = wanted.wr.rdma.remote_addr;
+  const bool moves_data = work.opcode == IBV_WR_RDMA_READ || work.opcode == IBV_WR_RDMA_WRITE;
+  work.key = moves_data ? wanted.wr.rdma.rkey : wanted.invalidate_rkey;
+  if ((work.flags & IBV_SEND_INLINE) != 0) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    std::copy_n(reinterpret_cast<const std::byte*>(work.local.addr), work.local.length,
+                work.inline_bytes.data());
+  if (work.opcode == IBV_WR_LOCAL_INV)
+    world_->keys.note_invalidation_posted(work.key);
+  if (work.opcode == IBV_WR_BIND_MW) {
+    const auto& [window, key, range] = wanted.bind_mw;
+    work.binding = {window->rkey, key,          range.mr->lkey,
+                    range.addr,   range.length, range.mw_access_flags};
+    world_->keys.note_bind_posted(key);
+  }
+}
+
+int sim_queue_pair::post(ibv_send_wr& chain, ibv_send_wr*& refused) {
+  ++world_->activity;
+  const bool doomed = world_->strikes(fault::failed_post);
+  for (refused = &chain; refused != nullptr; refused = refused->next) {
+    if (doomed && (refused->next == nullptr || world_->roll(2) == 0))
+      break;
+    if (const auto objection = objection_to(*refused); !objection.empty()) {
+      world_->violations.emplace_back(objection);
+      break;
+    }
+    accept(*refused);
+  }
+  if (broken_)
+    break_down();
+  return refused != nullptr ? EINVAL : 0;
+}
+
+int sim_queue_pair::post(ibv_recv_wr& chain, ibv_recv_wr*& refused) {
+  ++world_->activity;
+  for (refused = &chain; refused != nullptr; refused = refused->next) {
+    if (receives_posted_ - receives_used_ == receives_.size()) {
+      world_->violations.emplace_back("the receive queue is overfull");
+      break;
+    }
+    receives_[receives_posted_++ % receives_.size()] = {refused->wr_id, *refused->sg_list};
+  }
+  if (broken_)
+    break_down();
+  return refused != nullptr ? EINVAL : 0;
+}
+
+// Only what every driver fills in for a failure. The rest is there to mislead.
+void sim_queue_pair::complete(std::uint64_t id, ibv_wc_status status) {
+  ibv_wc entry{};
+  entry.wr_id = id;
+  entry.status = status;
+  entry.wc_flags = status == IBV_WC_SUCCESS ? 0 : ~0U;
+  completions_->push(entry);
+}
+
+void sim_queue_pair::break_down() {
+  broken_ = true;
+  for (; receives_used_ != receives_posted_; ++receives_used_)
+    complete(receives_[receives_used_ % receives_.size()].id, IBV_WC_WR_FLUSH_ERR);
+  for (; acknowledged_ != posted_; ++acknowledged_)
+    complete(requests_[acknowledged_ % requests_.size()].id, IBV_WC_WR_FLUSH_ERR);
+  executed_ = posted_;
+}
+
+bool sim_queue_pair::advance(sim_queue_pair* peer) {
+  if (peer != nullptr && peer->broken_)
+    peer = nullptr;
+  const bool can_execute = executed_ != posted_ && !halted_;
+  if (acknowledged_ != executed_ && (!can_execute || world_->roll(2) == 0)) {
+    acknowledge(peer);
+    return true;
+  }
+  if (can_execute) {
+    request& work = requests_[executed_++ % requests_.size()];
+    work.status = execute(work, peer);
+    halted_ = work.status != IBV_WC_SUCCESS;
+  }
+  return can_execute;
+}
+
+void sim_queue_pair::acknowledge(sim_queue_pair* peer) {
+  request& work = requests_[acknowledged_++ % requests_.size()];
+  if (work.opcode == IBV_WR_RDMA_READ)
+    work.status = transfer(work, peer);
+  if (work.status != IBV_WC_SUCCESS || (work.flags & IBV_SEND_SIGNALED) != 0) {
+    complete(work.id, work.status);
+    reclaimed_ = acknowledged_;
+  }
+  if (work.status != IBV_WC_SUCCESS)
+    break_down();
+}
+
+ibv_wc_status sim_queue_pair::execute(request& work, sim_queue_pair* peer) {
+  switch (work.opcode) {
+  case IBV_WR_RDMA_READ:
+    return IBV_WC_SUCCESS;
+  case IBV_WR_BIND_MW:
+    if (world_->strikes(fault::failed_bind))
+      return IBV_WC_MW_BIND_ERR;
+    if (const auto why = world_->keys.bind(identity_, work.binding); !why.empty()) {
+      world_->violations.push_back(fmt::format("BIND_MW: {}", why));
+      return IBV_WC_MW_BIND_ERR;
+    }
+    return IBV_WC_SUCCESS;
+  case IBV_WR_LOCAL_INV:
+    // Posting has judged the poster. If it fails now, the peer got in between.
+    if (world_->strikes(fault::failed_invalidation) ||
+        !world_->keys.invalidate(identity_, work.key, false).empty())
+      return IBV_WC_MW_BIND_ERR;
+    return IBV_WC_SUCCESS;
+  default:
+    return transfer(work, peer);
+  }
+}
+
+ibv_wc_status sim_queue_pair::transfer(request& work, sim_queue_pair* peer) {
+  const bool is_read = work.opcode == IBV_WR_RDMA_READ;
+  key_table::verdict local{work.inline_bytes.data(), {}};
+  if ((work.flags & IBV_SEND_INLINE) == 0 && work.local.length != 0) {
+    const unsigned sink_rights =
+        IBV_ACCESS_LOCAL_WRITE |
+        (world_->device.sink_needs_remote_rights ? IBV_ACCESS_REMOTE_WRITE : 0);
+    local = world_->keys.local_access(identity_, work.local, is_read ? sink_rights : 0);
+  }
+  if (local.bytes == nullptr) {
+    world_->violations.emplace_back(local.refusal);
+    return IBV_WC_LOC_PROT_ERR;
+  }
+  if (peer == nullptr)
+    return IBV_WC_RETRY_EXC_ERR;
+  if (!is_read && work.opcode != IBV_WR_RDMA_WRITE)
+    return peer->take_send(work, local.bytes);
+
+  const auto remote =
+      world_->keys.remote_access(peer->identity_, work.key, work.remote_address, work.local.length,
+                                 is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE);
+  if (remote.bytes == nullptr)
+    return peer->refuse(IBV_WC_REM_ACCESS_ERR, is_read ? "RDMA Read" : "RDMA Write",
+                        remote.refusal);
+  std::copy_n(is_read ? remote.bytes : local.bytes, work.local.length,
+              is_read ? local.bytes : remote.bytes);
+  return IBV_WC_SUCCESS;
+}
+
+ibv_wc_status sim_queue_pair::refuse(ibv_wc_status status, std::string_view what,
+                                     std::string_view why) {
+  world_->refusals.push_back(fmt::format("{}: {}", what, why));
+  if (status != IBV_WC_RNR_RETRY_EXC_ERR)
+    break_down();
+  return status;
+}
+
+ibv_wc_status sim_queue_pair::take_send(const request& work, const std::byte* bytes) {
+  if (receives_used_ == receives_posted_)
+    return refuse(IBV_WC_RNR_RETRY_EXC_ERR, "Send", "no receive is posted");
+  const receive& next = receives_[receives_used_++ % receives_.size()];
+  const auto target = world_->keys.local_access(identity_, next.target, IBV_ACCESS_LOCAL_WRITE);
+  if (target.bytes == nullptr) {
+    world_->violations.emplace_back(target.refusal);
+    complete(next.id, IBV_WC_LOC_PROT_ERR);
+    break_down();
+    return IBV_WC_REM_OP_ERR;
+  }
+  if (work.local.length > next.target.length) {
+    complete(next.id, IBV_WC_LOC_LEN_ERR);
+    return refuse(IBV_WC_REM_INV_REQ_ERR, "Send", "it is longer than the receive");
+  }
+  ibv_wc entry{};
+  if (work.opcode == IBV_WR_SEND_WITH_INV) {
+    if (const auto why = world_->keys.invalidate(identity_, work.key, true); !why.empty()) {
+      complete(next.id, IBV_WC_REM_INV_REQ_ERR);
+      return refuse(IBV_WC_REM_INV_REQ_ERR, "Send with Invalidate", why);
+    }
+    entry.wc_flags = IBV_WC_WITH_INV;
+    entry.invalidated_rkey = work.key;
+  }
+  std::copy_n(bytes, work.local.length, target.bytes);
+  entry.wr_id = next.id;
+  entry.opcode = IBV_WC_RECV;
+  entry.byte_len = work.local.length;
+  completions_->push(entry);
+  return IBV_WC_SUCCESS;
+}
+
+} // namespace rpcrdma::sim

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// A simulated reliable-connected queue pair.
+//
+// Posting moves no data. A request executes in one later step and is acknowledged in another, both
+// in order. A Read fetches its bytes only with its acknowledgement, so later requests overtake it.
+
+#include "fabric/sim/sim_adapter.hpp"
+
+#include <array>
+#include <vector>
+
+namespace rpcrdma::sim {
+
+class sim_queue_pair {
+public:
+  static constexpr std::uint32_t max_inline = 256;
+
+  sim_queue_pair(world& home, ibv_pd& domain, sim_completions& completions,
+                 const fabric::rc::queue_shape& shape);
+  sim_queue_pair(const sim_queue_pair&) = delete;
+  sim_queue_pair& operator=(const sim_queue_pair&) = delete;
+  ~sim_queue_pair();
+
+  int post(ibv_send_wr& chain, ibv_send_wr*& refused);
+  int post(ibv_recv_wr& chain, ibv_recv_wr*& refused);
+
+  /// Executes or acknowledges one request. A null `peer` does not answer any more.
+  bool advance(sim_queue_pair* peer);
+  /// Enters the error state, and flushes.
+  void break_down();
+
+private:
+  struct request {
+    std::uint64_t id = 0;
+    ibv_wr_opcode opcode = IBV_WR_SEND;
+    unsigned flags = 0;
+    ibv_sge local{};
+    std::uint64_t remote_address = 0;
+    std::uint32_t key = 0;
+    key_table::binding binding;
+    ibv_wc_status status = IBV_WC_SUCCESS;
+    std::array<std::byte, max_inline> inline_bytes{};
+  };
+
+  struct receive {
+    std::uint64_t id = 0;
+    ibv_sge target{};
+  };
+
+  [[nodiscard]] std::string_view objection_to(const ibv_send_wr& wanted) const;
+  void accept(const ibv_send_wr& wanted);
+  void acknowledge(sim_queue_pair* peer);
+  ibv_wc_status execute(request& work, sim_queue_pair* peer);
+  ibv_wc_status transfer(request& work, sim_queue_pair* peer);
+  ibv_wc_status take_send(const request& work, const std::byte* bytes);
+  ibv_wc_status refuse(ibv_wc_status status, std::string_view what, std::string_view why);
+  void complete(std::uint64_t id, ibv_wc_status status);
+
+  world* world_;
+  key_table::user identity_;
+  sim_completions* completions_;
+  std::uint32_t inline_size_;
+  bool broken_ = false;
+
+  /// A ring. Each count is at most the one before it.
+  std::vector<request> requests_;
+  std::size_t posted_ = 0;
+  std::size_t executed_ = 0;
+  std::size_t acknowledged_ = 0;
+  std::size_t reclaimed_ = 0; ///< Only a completion frees slots.
+  bool halted_ = false;       ///< A request has failed, and those after it never execute.
+
+  std::vector<receive> receives_;
+  std::size_t receives_posted_ = 0;
+  std::size_t receives_used_ = 0;
+};
+
+} // namespace rpcrdma::sim

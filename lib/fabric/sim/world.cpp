@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "fabric/sim/world.hpp"
+
+#include <algorithm>
+
+namespace rpcrdma::sim {
+
+bool world::step() {
+  while (!planned_.empty() && planned_.begin()->first <= steps)
+    unleash(planned_.extract(planned_.begin()).mapped());
+  const std::size_t first = roll(actors_.size() + 1);
+  for (std::size_t tried = 0; tried < actors_.size(); ++tried)
+    if (actors_[(first + tried) % actors_.size()]->advance()) {
+      ++steps;
+      return true;
+    }
+  return false;
+}
+
+bool world::pass_time(detail::time_point limit) noexcept {
+  if (now >= limit)
+    return false;
+  for (const actor* member : actors_)
+    limit = std::min(limit, member->next_timer());
+  now = std::max(now + std::chrono::nanoseconds(1), limit);
+  return true;
+}
+
+void world::inject(fault what, std::uint64_t after_steps) {
+  if (after_steps == 0)
+    unleash(what);
+  else
+    planned_.emplace(steps + after_steps, what);
+}
+
+void world::unleash(fault what) {
+  if (what != fault::disconnect && what != fault::device_removal) {
+    waiting_.insert(waiting_.end(), what == fault::failed_registration ? 2 : 1, what);
+    return;
+  }
+  if (what == fault::device_removal) {
+    device_present = false;
+    ++device_number;
+  }
+  for (actor* member : actors_)
+    member->suffer(what);
+}
+
+bool world::strikes(fault what) noexcept {
+  const auto found = std::ranges::find(waiting_, what);
+  if (found == waiting_.end())
+    return false;
+  waiting_.erase(found);
+  return true;
+}
+
+} // namespace rpcrdma::sim

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// What all parts of one simulated network share: the clock, the dice, the faults and the findings.
+
+#include "engine/event_loop.hpp"
+#include "fabric/sim/key_table.hpp"
+#include "fabric/sim/network.hpp"
+
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+namespace rpcrdma::sim {
+
+class sim_listener;
+
+/// Something that the seed may pick to move next.
+class actor {
+public:
+  /// False if it has nothing to do.
+  virtual bool advance() = 0;
+  /// When it will have something to do by itself.
+  [[nodiscard]] virtual detail::time_point next_timer() const noexcept { return detail::never; }
+  /// `fault::disconnect` or `fault::device_removal` has struck.
+  virtual void suffer(fault /*what*/) {}
+
+protected:
+  ~actor() = default;
+};
+
+class world {
+public:
+  world(std::uint64_t seed, sim::options device_options) : device(device_options), dice_(seed) {}
+
+  void add(actor& member) { actors_.push_back(&member); }
+  void remove(actor& member) noexcept { std::erase(actors_, &member); }
+
+  bool step();
+  /// Moves time to the next timer, or to `limit`. False if it was there already.
+  bool pass_time(detail::time_point limit) noexcept;
+  /// A number below `bound`. The same on every platform, which the standard distributions are not.
+  std::size_t roll(std::size_t bound) noexcept { return dice_() % bound; }
+
+  void inject(fault what, std::uint64_t after_steps);
+  /// True once for each time that the fault has been injected.
+  [[nodiscard]] bool strikes(fault what) noexcept;
+
+  const sim::options device;
+  detail::time_point now = detail::clock::now();
+  std::uint64_t steps = 0;
+  /// Counts what an engine has done to the device, in case its pass does not.
+  std::uint64_t activity = 0;
+
+  bool device_present = true;
+  /// A device that is added again is another device.
+  std::uintptr_t device_number = 1;
+  std::vector<sim_listener*> listeners;
+  std::uint16_t last_port = 0;
+  std::vector<std::span<const std::byte>> read_only;
+
+  std::vector<std::string> violations;
+  std::vector<std::string> refusals;
+  key_table keys{violations};
+  std::size_t completion_queues = 0;
+  std::size_t queue_pairs = 0;
+
+private:
+  void unleash(fault what);
+
+  std::mt19937_64 dice_;
+  std::vector<actor*> actors_;
+  std::multimap<std::uint64_t, fault> planned_;
+  std::vector<fault> waiting_;
+};
+
+} // namespace rpcrdma::sim

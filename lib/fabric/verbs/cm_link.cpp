@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "fabric/verbs/cm_link.hpp"
+
+#include "fabric/rc/errors.hpp"
+#include "fabric/verbs/diagnosis.hpp"
+#include "fabric/verbs/hardware.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+namespace rpcrdma::fabric::verbs {
+namespace {
+
+constexpr int resolve_timeout_ms = 5000;
+/// RDMA Reads in flight, each way. Linux's server fails a client that allows none.
+constexpr int max_reads = 32;
+constexpr std::uint8_t transport_retries = 7;
+
+std::uint8_t read_depth(int device_limit, int peer_limit) noexcept {
+  return static_cast<std::uint8_t>(std::min({max_reads, device_limit, peer_limit}));
+}
+
+} // namespace
+
+parked_request::parked_request(cm_event request)
+    : request_(std::move(request)), channel_(rdma_create_event_channel()), id_(request_.id) {
+  if (channel_ && rdma_migrate_id(id_.get(), channel_.get()) == 0)
+    return;
+  const int number = errno;
+  rdma_reject(id_.get(), nullptr, 0);
+  throw exception(rc::call_failure("taking a connect request from " + peer().to_string(), number));
+}
+
+parked_request::~parked_request() {
+  if (id_)
+    rdma_reject(id_.get(), nullptr, 0);
+}
+
+cm_link::cm_link(event_loop& loop, const endpoint& peer, const queue_pair_options& options)
+    : loop_(&loop), peer_(peer), source_(options.source), tos_(options.tos) {}
+
+cm_link::cm_link(event_loop& loop, std::unique_ptr<parked_request> request)
+    : loop_(&loop), peer_(request->peer()), parked_(std::move(request)),
+      request_(std::move(parked_->request_)) {}
+
+cm_link::~cm_link() {
+  if (id_ && request_ && !offered_)
+    rdma_reject(id_.get(), nullptr, 0);
+}
+
+std::string cm_link::action() const {
+  if (connected_)
+    return "the connection with " + peer_.to_string();
+  return (request_ ? "accepting " : "connecting to ") + peer_.to_string();
+}
+
+void cm_link::start(rc::link_events& events) {
+  events_ = &events;
+  try {
+    channel_ = event_channel::of(*loop_, action());
+    if (request_)
+      take_request();
+    else
+      resolve();
+  } catch (const exception& failure) {
+    events.on_broken(failure.cause());
+    return;
+  }
+  if (request_)
+    events.on_routed();
+}
+
+void cm_link::take_request() {
+  if (const int failure = channel_->adopt(*parked_->id_, *this))
+    throw exception(rc::call_failure(action(), failure));
+  id_ = std::move(parked_->id_);
+  parked_.reset();
+}
+
+void cm_link::resolve() {
+  const std::string doing = action();
+  id_ = channel_->create_id(*this, doing);
+  if (tos_)
+    set_id_option(*id_, RDMA_OPTION_ID_TOS, *tos_, doing);
+  if (source_ && source_->data()->sa_family != peer_.data()->sa_family)
+    throw exception(errc::bad_address, fmt::format("{}: the source {} is of another address family",
+                                                   doing, source_->host()));
+  if (source_ && rdma_bind_addr(id_.get(), cm_address(*source_)) != 0) {
+    const int number = errno;
+    throw exception(explain_bind(doing + " from " + source_->to_string(), *source_, number));
+  }
+  if (rdma_resolve_addr(id_.get(), nullptr, cm_address(peer_), resolve_timeout_ms) != 0)
+    throw exception(explain_connect(doing, errno));
+}
+
+void cm_link::on_event(cm_event event) {
+  switch (event.type) {
+  case RDMA_CM_EVENT_ADDR_RESOLVED:
+    if (rdma_resolve_route(id_.get(), resolve_timeout_ms) != 0) {
+      const int number = errno;
+      events_->on_broken(explain_connect(action(), number));
+    }
+    break;
+  case RDMA_CM_EVENT_ROUTE_RESOLVED:
+    events_->on_routed();
+    break;
+  case RDMA_CM_EVENT_ESTABLISHED:
+    connected_ = true;
+    events_->on_connected(request_ ? request_->private_data : event.private_data);
+    break;
+  case RDMA_CM_EVENT_TIMEWAIT_EXIT:
+  case RDMA_CM_EVENT_ADDR_CHANGE: // Only a hint. If the path has gone, the next request fails.
+    break;
+  default:
+    events_->on_broken(explain(event));
+  }
+}
+
+error cm_link::explain(const cm_event& event) const {
+  if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL)
+    return {errc::device_removed,
+            fmt::format("{}: device {} has been removed", action(),
+                        id_->verbs != nullptr ? ibv_get_device_name(id_->verbs->device) : "")};
+  if (connected_)
+    return {errc::connection_lost, action() + " was closed by the peer, or broke"};
+  if (request_ || event.type == RDMA_CM_EVENT_DISCONNECTED)
+    return {errc::connection_lost, action() + ": the peer went away during the handshake"};
+  if (event.type == RDMA_CM_EVENT_REJECTED)
+    return explain_rejection(action(), event.status);
+  return explain_connect(action(), event.status < 0 ? -event.status : EHOSTUNREACH);
+}
+
+void cm_link::on_channel_lost(int number) {
+  events_->on_broken(rc::call_failure(action(), number));
+}
+
+endpoint cm_link::local() const { return endpoint(*rdma_get_local_addr(id_.get())); }
+
+std::uintptr_t cm_link::device_identity() const noexcept {
+  return reinterpret_cast<std::uintptr_t>(id_->verbs);
+}
+
+std::unique_ptr<rc::adapter> cm_link::open_adapter() { return open_hardware(*id_->verbs); }
+
+// A device's name stops resolving over netlink, and its sysfs files stop answering, as soon as its
+// removal begins.
+bool cm_link::device_is_gone() const noexcept {
+  ibv_port_attr port{};
+  const int failure = ibv_query_port(id_->verbs, id_->port_num, &port);
+  return failure == EIO || failure == ENODEV;
+}
+
+int cm_link::create_queue_pair(ibv_pd& domain, rc::completion_source& completions,
+                               rc::queue_shape& shape) {
+  // No attribute tells how much a device can send inline. siw takes 80 bytes.
+  int failure = 0;
+  for (const std::uint32_t inline_size : std::array{shape.inline_size, 80U, 32U, 0U}) {
+    ibv_qp_init_attr wanted{};
+    wanted.qp_type = IBV_QPT_RC;
+    wanted.send_cq = wanted.recv_cq = &native_queue(completions);
+    wanted.cap = {.max_send_wr = shape.sends,
+                  .max_recv_wr = shape.receives,
+                  .max_send_sge = 1,
+                  .max_recv_sge = 1,
+                  .max_inline_data = inline_size};
+    if (rdma_create_qp(id_.get(), &domain, &wanted) == 0) {
+      shape.inline_size = inline_size;
+      return 0;
+    }
+    failure = errno;
+  }
+  return failure;
+}
+
+error cm_link::offer(std::span<const std::byte> private_data) {
+  ibv_device_attr device{};
+  if (const int failure = ibv_query_device(id_->verbs, &device))
+    return rc::call_failure(action(), failure);
+  rdma_conn_param terms{};
+  terms.private_data = private_data.data();
+  terms.private_data_len = static_cast<std::uint8_t>(private_data.size());
+  // A request's depths are given from our side already.
+  terms.responder_resources =
+      read_depth(device.max_qp_rd_atom, request_ ? request_->responder_resources : max_reads);
+  terms.initiator_depth =
+      read_depth(device.max_qp_init_rd_atom, request_ ? request_->initiator_depth : max_reads);
+  terms.retry_count = transport_retries;
+  // Credits promise a receive for every Send, so as in Linux one that finds none is not repeated.
+  terms.rnr_retry_count = 0;
+  offered_ = true;
+  if ((request_ ? rdma_accept(id_.get(), &terms) : rdma_connect(id_.get(), &terms)) == 0)
+    return {};
+  const int number = errno;
+  if (request_ && number != EACCES && number != ENOMEM)
+    return {errc::connection_lost, fmt::format("{}: the peer went away during the handshake ({})",
+                                               action(), detail::errno_text(number))};
+  return explain_connect(action(), number);
+}
+
+// siw's provider returns negative errno values, and rxe's leaves `refused` unset if only its
+// doorbell fails.
+int cm_link::post(ibv_send_wr& chain, ibv_send_wr*& refused) noexcept {
+  return std::abs(ibv_post_send(id_->qp, &chain, &refused));
+}
+
+int cm_link::post(ibv_recv_wr& chain, ibv_recv_wr*& refused) noexcept {
+  return std::abs(ibv_post_recv(id_->qp, &chain, &refused));
+}
+
+// On iWARP, rdma_disconnect only starts an orderly close, during which the peer still has access.
+void cm_link::disconnect() noexcept {
+  if (offered_)
+    rdma_disconnect(id_.get());
+  ibv_qp_attr broken{};
+  broken.qp_state = IBV_QPS_ERR;
+  ibv_modify_qp(id_->qp, &broken, IBV_QP_STATE);
+}
+
+} // namespace rpcrdma::fabric::verbs

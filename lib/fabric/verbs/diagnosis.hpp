@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// rdma_cm has few errno values for many causes. These look at the system to tell them apart.
+// `action` reads like "connecting to 192.0.2.1:20049", and starts each text.
+
+#include <rpcrdma/address.hpp>
+#include <rpcrdma/error.hpp>
+
+#include <string_view>
+
+namespace rpcrdma::fabric::verbs {
+
+[[nodiscard]] error explain_no_channel(std::string_view action, int number);
+/// Resolving the peer, or connecting to it, has failed with an errno.
+[[nodiscard]] error explain_connect(std::string_view action, int number);
+/// The status of RDMA_CM_EVENT_REJECTED.
+[[nodiscard]] error explain_rejection(std::string_view action, int status);
+/// Binding to `local`, or listening on it, has failed.
+[[nodiscard]] error explain_bind(std::string_view action, const endpoint& local, int number);
+
+[[nodiscard]] bool is_wildcard(const endpoint& address);
+
+} // namespace rpcrdma::fabric::verbs

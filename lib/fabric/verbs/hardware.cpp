@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "fabric/verbs/hardware.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace rpcrdma::fabric::verbs {
+namespace {
+
+constexpr std::uint32_t rxe_vendor = 0xffffff;
+constexpr std::uint32_t siw_vendor = 0x626d74;
+constexpr std::uint32_t broadcom_vendor = 0x14e4;
+
+template <auto Destroy> struct destroy_with {
+  void operator()(auto* object) const noexcept { Destroy(object); }
+};
+
+class hardware_queue final : public rc::completion_source {
+public:
+  explicit hardware_queue(event_loop& loop)
+      : watch_(loop, [this](std::uint32_t) { take_event(); }) {}
+
+  bool open(ibv_context& context, std::uint32_t entries) {
+    channel_.reset(ibv_create_comp_channel(&context));
+    if (!channel_ || ::fcntl(channel_->fd, F_SETFL, O_NONBLOCK) != 0)
+      return false;
+    // Engines wake on different interrupts where the device has several.
+    static std::atomic<unsigned> queues_made{0};
+    const auto vectors = static_cast<unsigned>(std::max(context.num_comp_vectors, 1));
+    queue_.reset(ibv_create_cq(&context, static_cast<int>(entries), nullptr, channel_.get(),
+                               static_cast<int>(queues_made++ % vectors)));
+    if (queue_)
+      watch_.set(channel_->fd, EPOLLIN);
+    return queue_ != nullptr;
+  }
+
+  [[nodiscard]] ibv_cq& native() const noexcept { return *queue_; }
+
+  std::size_t poll(std::span<ibv_wc> entries) noexcept override {
+    const int count = ibv_poll_cq(queue_.get(), static_cast<int>(entries.size()), entries.data());
+    return static_cast<std::size_t>(std::max(count, 0));
+  }
+
+  int arm() noexcept override {
+    if (failure_ == 0 && !std::exchange(armed_, true))
+      failure_ = std::abs(ibv_req_notify_cq(queue_.get(), 0));
+    return failure_;
+  }
+
+private:
+  // The event only wakes the engine, whose pass then polls the queue.
+  void take_event() noexcept {
+    ibv_cq* queue = nullptr;
+    void* unused = nullptr;
+    if (ibv_get_cq_event(channel_.get(), &queue, &unused) == 0) {
+      ibv_ack_cq_events(queue, 1);
+      armed_ = false;
+    } else if (errno != EAGAIN && errno != EINTR) {
+      failure_ = errno;
+      watch_.stop();
+    }
+  }
+
+  std::unique_ptr<ibv_comp_channel, destroy_with<ibv_destroy_comp_channel>> channel_;
+  std::unique_ptr<ibv_cq, destroy_with<ibv_destroy_cq>> queue_;
+  detail::watch watch_;
+  bool armed_ = false;
+  int failure_ = 0;
+};
+
+/// The flags are not enough: a provider may lack what its kernel driver has.
+bool has_windows(ibv_context& context, const ibv_device_attr& device) {
+  constexpr unsigned type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  if ((device.device_cap_flags & type_2) == 0)
+    return false;
+  const std::unique_ptr<ibv_pd, destroy_with<ibv_dealloc_pd>> domain(ibv_alloc_pd(&context));
+  ibv_mw* trial = domain ? ibv_alloc_mw(domain.get(), IBV_MW_TYPE_2) : nullptr;
+  if (trial != nullptr)
+    ibv_dealloc_mw(trial);
+  return trial != nullptr;
+}
+
+class hardware final : public rc::adapter {
+public:
+  hardware(ibv_context& context, const ibv_device_attr& device) : context_(&context) {
+    const bool is_rxe = device.vendor_id == rxe_vendor || device.vendor_id == 0;
+    const bool is_iwarp = context.device->transport_type == IBV_TRANSPORT_IWARP;
+    const bool has_extensions = (device.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0;
+    auto& can = capabilities_;
+    can.name = ibv_get_device_name(context.device);
+    can.windows = has_windows(context, device);
+    // rxe checks an access against the region under the window, not against the window.
+    can.sound_windows = can.windows && !is_rxe;
+    can.send_with_invalidate =
+        (can.windows || has_extensions) && device.vendor_id != broadcom_vendor;
+    can.sink_needs_remote_rights = is_iwarp && device.vendor_id != siw_vendor;
+    // rxe passes on the kernel's flag for an invalidation, which here means something else.
+    if (is_rxe)
+      can.invalidation_flags |= IBV_WC_IP_CSUM_OK;
+    can.max_sends = can.max_receives = static_cast<std::uint32_t>(device.max_qp_wr);
+    can.max_completions = static_cast<std::uint32_t>(device.max_cqe);
+  }
+
+  ibv_pd* allocate_domain() override { return ibv_alloc_pd(context_); }
+  void free_domain(ibv_pd& domain) noexcept override { ibv_dealloc_pd(&domain); }
+
+  ibv_mr* register_memory(ibv_pd& domain, std::span<std::byte> bytes, unsigned access) override {
+    return ibv_reg_mr_iova2(&domain, bytes.data(), bytes.size(),
+                            reinterpret_cast<std::uintptr_t>(bytes.data()), access);
+  }
+  void deregister_memory(ibv_mr& region) noexcept override { ibv_dereg_mr(&region); }
+
+  ibv_mw* allocate_window(ibv_pd& domain) override { return ibv_alloc_mw(&domain, IBV_MW_TYPE_2); }
+  void free_window(ibv_mw& window) noexcept override { ibv_dealloc_mw(&window); }
+
+  std::unique_ptr<rc::completion_source> create_completion_queue(event_loop& loop,
+                                                                 std::uint32_t entries) override {
+    auto made = std::make_unique<hardware_queue>(loop);
+    if (!made->open(*context_, entries)) {
+      const int number = errno;
+      made.reset();
+      errno = number;
+    }
+    return made;
+  }
+
+private:
+  ibv_context* context_;
+};
+
+} // namespace
+
+std::unique_ptr<rc::adapter> open_hardware(ibv_context& context) {
+  ibv_device_attr device{};
+  if (const int failure = ibv_query_device(&context, &device)) {
+    errno = failure;
+    return nullptr;
+  }
+  return std::make_unique<hardware>(context, device);
+}
+
+ibv_cq& native_queue(rc::completion_source& source) noexcept {
+  return static_cast<hardware_queue&>(source).native();
+}
+
+} // namespace rpcrdma::fabric::verbs

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Asks the kernel what "rdma resource show cm_id" asks it, over RDMA netlink.
+
+#include "fabric/verbs/port_holder.hpp"
+
+#include "engine/descriptor.hpp"
+
+#include <fmt/format.h>
+#include <linux/netlink.h>
+#include <rdma/rdma_cma.h>
+#include <rdma/rdma_netlink.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <span>
+#include <vector>
+
+namespace rpcrdma::fabric::verbs {
+namespace {
+
+using netlink_bytes = std::span<const char>;
+using netlink_attributes = std::multimap<int, netlink_bytes>;
+
+template <class T> T netlink_value(netlink_bytes bytes) noexcept {
+  T value{};
+  std::copy_n(bytes.data(), std::min(sizeof value, bytes.size()), reinterpret_cast<char*>(&value));
+  return value;
+}
+
+netlink_bytes after_aligned(netlink_bytes bytes, std::size_t length) noexcept {
+  return bytes.subspan(std::min((length + 3) / 4 * 4, bytes.size()));
+}
+
+netlink_attributes parse_attributes(netlink_bytes bytes) {
+  netlink_attributes found;
+  for (;;) {
+    const auto header = netlink_value<nlattr>(bytes);
+    if (header.nla_len < sizeof header || header.nla_len > bytes.size())
+      return found;
+    found.emplace(header.nla_type & NLA_TYPE_MASK,
+                  bytes.first(header.nla_len).subspan(sizeof header));
+    bytes = after_aligned(bytes, header.nla_len);
+  }
+}
+
+netlink_bytes attribute(const netlink_attributes& among, int type) {
+  const auto found = among.find(type);
+  return found != among.end() ? found->second : netlink_bytes();
+}
+
+/// Shows `visit` the attributes of each message in a dump. Device 0 is ignored where none is
+/// needed.
+void dump_resources(unsigned command, std::uint32_t device, auto&& visit) {
+  struct {
+    nlmsghdr header;
+    nlattr name;
+    std::uint32_t value;
+  } request{{}, {sizeof(nlattr) + sizeof device, RDMA_NLDEV_ATTR_DEV_INDEX}, device};
+  request.header.nlmsg_len = sizeof request;
+  request.header.nlmsg_type = static_cast<std::uint16_t>(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command));
+  request.header.nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+  const detail::descriptor kernel(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA));
+  if (::send(kernel.get(), &request, sizeof request, 0) < 0)
+    return;
+  // The kernel has queued each part by the time that the call before returns.
+  std::vector<char> part(std::size_t{32} << 10U);
+  for (ssize_t size = 0; (size = ::recv(kernel.get(), part.data(), part.size(), MSG_DONTWAIT)) > 0;)
+    for (netlink_bytes rest(part.data(), static_cast<std::size_t>(size)); !rest.empty();) {
+      const auto header = netlink_value<nlmsghdr>(rest);
+      if (header.nlmsg_type < NLMSG_MIN_TYPE || header.nlmsg_len < sizeof header ||
+          header.nlmsg_len > rest.size())
+        return;
+      visit(parse_attributes(rest.first(header.nlmsg_len).subspan(sizeof header)));
+      rest = after_aligned(rest, header.nlmsg_len);
+    }
+}
+
+bool holds_port(const netlink_attributes& id, std::uint16_t port) {
+  // Values of the kernel's enum rdma_cm_state.
+  constexpr std::uint8_t address_bound = 7;
+  constexpr std::uint8_t listening = 8;
+  const auto state = netlink_value<std::uint8_t>(attribute(id, RDMA_NLDEV_ATTR_RES_STATE));
+  const auto source = netlink_value<sockaddr_in>(attribute(id, RDMA_NLDEV_ATTR_RES_SRC_ADDR));
+  return (state == listening || state == address_bound) && ntohs(source.sin_port) == port &&
+         netlink_value<std::uint32_t>(attribute(id, RDMA_NLDEV_ATTR_RES_PS)) == RDMA_PS_TCP;
+}
+
+std::string describe_owner(const netlink_attributes& id) {
+  if (const auto pid = netlink_value<std::uint32_t>(attribute(id, RDMA_NLDEV_ATTR_RES_PID))) {
+    std::string name;
+    std::getline(std::ifstream(fmt::format("/proc/{}/comm", pid)), name);
+    return fmt::format("process {} ({:?}) holds it; stop that, or choose another port", pid, name);
+  }
+  const auto bytes = attribute(id, RDMA_NLDEV_ATTR_RES_KERN_NAME);
+  const std::string module(bytes.begin(), std::ranges::find(bytes, '\0'));
+  if (module == "rpcrdma")
+    return "the kernel's nfsd holds it; stop that with \"rpc.nfsd 0\", or choose another port";
+  return fmt::format("the kernel module {} holds it; stop its service, or choose another port",
+                     module);
+}
+
+} // namespace
+
+std::string describe_port_holder(std::uint16_t port) {
+  std::string holder;
+  const auto look_at_ids = [&](const netlink_attributes& message) {
+    for (const auto& [type, entry] :
+         parse_attributes(attribute(message, RDMA_NLDEV_ATTR_RES_CM_ID)))
+      if (const auto id = parse_attributes(entry); holds_port(id, port))
+        holder = describe_owner(id);
+  };
+  dump_resources(RDMA_NLDEV_CMD_GET, 0, [&](const netlink_attributes& device) {
+    dump_resources(RDMA_NLDEV_CMD_RES_CM_ID_GET,
+                   netlink_value<std::uint32_t>(attribute(device, RDMA_NLDEV_ATTR_DEV_INDEX)),
+                   look_at_ids);
+  });
+  return holder;
+}
+
+} // namespace rpcrdma::fabric::verbs
