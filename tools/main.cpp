@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/command_line.hpp"
+#include "gateway/command.hpp"
 #include "ping/ping.hpp"
 
 int main(int argc, char** argv) {
   using namespace rpcrdma;
   const std::vector<cli::subcommand> subcommands{
       {"ping", "Call a server, and show what was negotiated", cli::declare_ping},
+      {"gateway", "Give an NFS server on TCP an RDMA port, or the other way round",
+       cli::declare_gateway},
   };
   return cli::run("rpcrdma", "Tools for RPC over RDMA", argc, argv,
                   [&](CLI::App& app) { return cli::add_subcommands(app, subcommands); });

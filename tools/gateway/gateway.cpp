@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The process: its threads, its listeners and its signals. relay.hpp has the data path.
+
+#include "common/console.hpp"
+#include "gateway/metrics.hpp"
+#include "gateway/relay.hpp"
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <fmt/core.h>
+
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+#include <deque>
+#include <exception>
+#include <thread>
+
+namespace rpcrdma::gateway {
+namespace {
+
+constexpr std::array<counter, static_cast<std::size_t>(tally::end)> tally_names{{
+    {"gateway_refused", "Clients turned away by --allow or --max-connections", 0, false},
+    {"gateway_unreachable", "Clients disconnected because the server was not reached", 0, false},
+    {"gateway_calls", "Calls passed to the server", 0, false},
+    {"gateway_callbacks", "Callbacks passed to a client", 0, false},
+    {"gateway_duplicates", "Calls dropped because their XID was in flight", 0, false},
+    {"gateway_failures", "Calls that were malformed or could not be relayed", 0, false},
+}};
+
+/// The library's hooks run on their connection's engine, and find its worker here.
+thread_local worker* this_worker = nullptr;
+
+relay* relay_of(const connection& client) { return static_cast<relay*>(client.user_data().get()); }
+
+/// The first worker runs on the main thread, and also listens.
+class service {
+public:
+  explicit service(const settings& config);
+  void run();
+  [[nodiscard]] std::vector<counter> counters() const;
+
+private:
+  static std::deque<worker> hire(commons& shared);
+  void listen_by_rdma();
+  void listen_by_tcp();
+  void listen_for_scrapers(const url& address);
+  bool admits(const endpoint& peer);
+
+  void drive(std::size_t index);
+  void drain();
+  void await_last_relay(std::chrono::steady_clock::time_point deadline);
+  void stop();
+
+  const settings& config_;
+  commons shared_;
+  std::deque<worker> workers_;
+  worker& first_;
+  std::size_t turn_ = 0;
+
+  asio::signal_set signals_;
+  asio::steady_timer drain_timer_;
+  std::optional<server> rdma_listener_;
+  std::optional<tcp_listener> tcp_listener_;
+  std::optional<tcp_listener> metrics_listener_;
+};
+
+service::service(const settings& config)
+    : config_(config), shared_(config), workers_(hire(shared_)), first_(workers_.front()),
+      signals_(first_.io, SIGINT, SIGTERM), drain_timer_(first_.io) {
+  if (config.listen.scheme == scheme::tcp)
+    listen_by_tcp();
+  else
+    listen_by_rdma();
+  if (config.metrics)
+    listen_for_scrapers(*config.metrics);
+  signals_.async_wait([this](const socket_error&, int) { drain(); });
+
+  cli::announce(tcp_listener_ ? tcp_listener_->address() : rdma_listener_->address());
+  if (metrics_listener_) {
+    const std::string bound = metrics_listener_->address().to_string();
+    fmt::print("metrics on http{}/metrics\n", bound.substr(bound.find(':')));
+    cli::flush_output();
+  }
+}
+
+std::deque<worker> service::hire(commons& shared) {
+  std::deque<worker> workers;
+  while (workers.size() < shared.config.threads.threads)
+    workers.emplace_back(shared);
+  return workers;
+}
+
+void service::listen_by_rdma() {
+  check_source(first_.io, config_);
+  server_options options{.transport = config_.transport.connection,
+                         .max_connections = config_.max_connections,
+                         .stall_timeout = config_.stall_timeout};
+  options.on_accept = [this](const endpoint& peer) {
+    return admits(peer) ? &workers_[turn_++ % workers_.size()].rdma : nullptr;
+  };
+  options.on_connect = [this](const connection& client) {
+    const auto link = relay_rdma_client(*this_worker, client);
+    client.set_user_data(link);
+    ++shared_.connections;
+    link->start();
+  };
+  options.on_close = [](const connection& client, const error& cause) {
+    relay_of(client)->on_rdma_closed(cause);
+    client.set_user_data(nullptr);
+  };
+  rdma_listener_.emplace(
+      first_.rdma, config_.listen,
+      [](request call) {
+        relay* const link = relay_of(call.connection());
+        link->on_request(std::move(call));
+      },
+      std::move(options));
+}
+
+void service::listen_by_tcp() {
+  const auto place = [this]() -> asio::io_context& {
+    return workers_[++turn_ % workers_.size()].io;
+  };
+  tcp_listener_.emplace(first_.io, config_.listen, place, [this](tcp::socket client) {
+    socket_error gone;
+    const endpoint peer = from_asio(client.remote_endpoint(gone));
+    if (gone || !admits(peer))
+      return;
+    ++shared_.connections;
+    worker& home = workers_[turn_ % workers_.size()];
+    asio::post(home.io, [&home, peer, socket = std::move(client)]() mutable {
+      relay_tcp_client(home, std::move(socket), peer)->start();
+    });
+  });
+}
+
+void service::listen_for_scrapers(const url& address) {
+  metrics_listener_.emplace(
+      first_.io, address, [this]() -> asio::io_context& { return first_.io; },
+      [this](tcp::socket scraper) {
+        serve_metrics(std::move(scraper), [this] { return counters(); });
+      });
+}
+
+bool service::admits(const endpoint& peer) {
+  const auto holds_peer = [&](const network& range) { return range.contains(peer); };
+  const bool allowed = config_.allowed.empty() || std::ranges::any_of(config_.allowed, holds_peer);
+  if (allowed && shared_.connections < config_.max_connections)
+    return true;
+  first_.count(tally::refused);
+  cli::say(fmt::format("{}: refused: {}", peer.to_string(),
+                       allowed ? "--max-connections is reached" : "not in --allow"));
+  return false;
+}
+
+std::vector<counter> service::counters() const {
+  std::vector<counter> all = shared_.pool.counters();
+  all.push_back({"gateway_connections", "Clients connected now", shared_.connections, true});
+  for (std::size_t index = 0; index < tally_names.size(); ++index) {
+    counter& total = all.emplace_back(tally_names.at(index));
+    for (const worker& each : workers_)
+      total.value += each.tallies.at(index).load(std::memory_order_relaxed);
+  }
+  return all;
+}
+
+void service::run() {
+  std::vector<std::exception_ptr> failures(workers_.size());
+  const auto work = [&](std::size_t index) {
+    try {
+      drive(index);
+    } catch (...) {
+      failures[index] = std::current_exception();
+    }
+    stop();
+    for (const auto& link : workers_[index].relays)
+      link->close();
+  };
+  {
+    std::vector<std::jthread> threads;
+    for (std::size_t index = 1; index < workers_.size(); ++index)
+      threads.emplace_back([&, index](const std::stop_token& token) {
+        const std::stop_callback on_join(token, [this] { stop(); });
+        work(index);
+      });
+    work(0);
+  }
+  shared_.budget.abandon();
+  for (const std::exception_ptr& failure : failures)
+    if (failure)
+      std::rethrow_exception(failure);
+}
+
+void service::drive(std::size_t index) {
+  if (const auto& cpus = config_.threads.cpus; !cpus.empty()) {
+    const unsigned cpu = cpus[index % cpus.size()];
+    cpu_set_t set{};
+    CPU_SET(cpu, &set);
+    if (const int code = pthread_setaffinity_np(pthread_self(), sizeof set, &set); code != 0)
+      throw std::system_error(code, std::generic_category(), fmt::format("--cpus {}", cpu));
+  }
+  this_worker = &workers_[index];
+  asio::io_context& io = this_worker->io;
+  if (!config_.threads.poll)
+    io.run();
+  while (!io.stopped()) {
+    io.poll();
+    this_worker->rdma.poll();
+  }
+}
+
+void service::drain() {
+  tcp_listener_.reset();
+  if (rdma_listener_)
+    rdma_listener_->stop_listening();
+  for (worker& each : workers_)
+    asio::post(each.io, [&each] {
+      each.draining = true;
+      for (const auto& link : each.relays)
+        link->drain();
+    });
+  signals_.async_wait([this](const socket_error&, int) { stop(); });
+  await_last_relay(std::chrono::steady_clock::now() + config_.drain_timeout);
+}
+
+void service::await_last_relay(std::chrono::steady_clock::time_point deadline) {
+  drain_timer_.expires_after(std::chrono::milliseconds(10));
+  drain_timer_.async_wait([this, deadline](const socket_error&) {
+    const std::size_t left = shared_.connections;
+    if (left != 0 && drain_timer_.expiry() < deadline) {
+      await_last_relay(deadline);
+      return;
+    }
+    if (left != 0)
+      cli::say(fmt::format("--drain-timeout has passed: closing {} busy connection(s)", left));
+    stop();
+  });
+}
+
+void service::stop() {
+  for (worker& each : workers_)
+    each.io.stop();
+}
+
+/// A client costs two descriptors or more, and the usual soft limit is 1024.
+void raise_descriptor_limit() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+} // namespace
+
+void serve(const settings& config) {
+  raise_descriptor_limit();
+  (void)std::signal(SIGPIPE, SIG_IGN); // A log reader that goes away must not take clients along.
+  service gateway(config);
+  gateway.run();
+  if (config.stats)
+    for (const counter& each : gateway.counters())
+      fmt::print(stderr, "{} {}\n", each.name, each.value);
+}
+
+} // namespace rpcrdma::gateway
