@@ -2,21 +2,17 @@
 # rpcrdma ping against the kernel server.
 source "$(dirname "$0")/../lib.sh"
 
-# reports JQ_CONDITION PING_ARGUMENT...
-reports() {
-  "$BIN/rpcrdma" ping --json "${@:2}" >"$WORK/report"
-  jq -e "debug | $1" "$WORK/report"
+# answers DEVICE REGISTRATION PING_ARGUMENT...
+# Linux offers 4 KiB each way, and its server never advertises remote invalidation.
+answers() {
+  prints "answer +success.*calls +5.*device +$1.*send 4096 bytes, receive 4096 bytes.*\
+registration +$2.*remote invalidation +no" "$BIN/rpcrdma" ping "${@:3}"
 }
 
-fails_with() { prints "$1" exits 1 "$BIN/rpcrdma" ping "${@:2}"; }
-
 start_knfsd
-# Linux offers 4 KiB each way.
-answered='.answer == "success" and (.round_trips_us | length) == 5 and .credits > 1 and .send_threshold == 4096'
-check "rxe" reports "$answered"' and .device == "rxe0" and .registration == "region"' "rdma://$RXE_ADDR"
-check "rxe by IPv6, with windows" reports "$answered"' and .registration == "window" and .remote_invalidation' \
-  "rdma://[$RXE_ADDR6]" --registration window
-check "siw" reports "$answered"' and .device == "siw0"' "rdma://$SIW_ADDR"
-check "iwarp://" reports "$answered"' and .device == "iwarp"' "iwarp://$SIW_ADDR"
+check "rxe" answers rxe0 region "rdma://$RXE_ADDR"
+check "rxe by IPv6, with windows" answers rxe0 window "rdma://[$RXE_ADDR6]" --registration window
+check "siw" answers siw0 region "rdma://$SIW_ADDR"
+check "iwarp://" answers iwarp '' "iwarp://$SIW_ADDR"
 check "an unknown program is an answer" prints "no such program" "$BIN/rpcrdma" ping "$RXE_ADDR" --program 7
-check "a closed port is named" fails_with "$RXE_ADDR:20050" "rdma://$RXE_ADDR:20050"
+check "a closed port is named" prints "$RXE_ADDR:20050" exits 1 "$BIN/rpcrdma" ping "rdma://$RXE_ADDR:20050"
