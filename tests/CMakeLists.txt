@@ -9,6 +9,9 @@ target_link_libraries(rpcrdma_test_main PUBLIC Catch2::Catch2 rpcrdma_internal)
 target_compile_definitions(rpcrdma_test_main PUBLIC
   RPCRDMA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" RPCRDMA_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
+add_library(rpcrdma_fabric_fixture STATIC support/fabric_fixture.cpp)
+target_link_libraries(rpcrdma_fabric_fixture PUBLIC rpcrdma_test_main rpcrdma_sim)
+
 # rpcrdma_test(NAME [LIBRARIES target...]): makes the program test_NAME from this folder's sources.
 function(rpcrdma_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES")

@@ -1,0 +1,1 @@
+rpcrdma_test(fabric LIBRARIES rpcrdma_fabric_fixture)

@@ -1,0 +1,347 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The iWARP fabric against a plain TCP socket that the test speaks through.
+
+#include "contract.hpp"
+#include "iwarp_bytes.hpp"
+
+#include "fabric/iwarp/socket.hpp"
+#include "fabric/iwarp/tcp_listener.hpp"
+
+#include <netinet/in.h>
+#include <sys/resource.h>
+
+namespace rpcrdma::test {
+namespace {
+
+namespace iwarp = fabric::iwarp;
+using namespace std::chrono_literals;
+
+endpoint loopback(std::uint16_t port, const std::string& host = "127.0.0.1") {
+  return url(fmt::format("iwarp://{}:{}", host, port)).resolve().front();
+}
+
+class plain_socket {
+public:
+  /// Connects to our listener.
+  plain_socket(testbed& bed, std::uint16_t port)
+      : bed_(&bed), socket_(iwarp::start_connecting(loopback(port), {}, {})) {}
+  /// Has our `client` connect to it.
+  plain_socket(testbed& bed, raw_peer& client) : bed_(&bed) {
+    const detail::descriptor door = iwarp::listen_on(loopback(0), {});
+    start_connect(bed, client, iwarp::local_address(door).port());
+    REQUIRE(bed.run_until([&] {
+      socket_ = detail::descriptor(::accept4(door.get(), nullptr, nullptr, SOCK_NONBLOCK));
+      return static_cast<bool>(socket_);
+    }));
+    iwarp::tune(socket_, loopback(0), {});
+    expect(mpa_request("10 02 0004 8080 c080"));
+  }
+
+  void say(std::span<const std::byte> data) {
+    REQUIRE(bed_->run_until([&] {
+      const ssize_t count = ::send(socket_.get(), data.data(), data.size(), MSG_NOSIGNAL);
+      data = data.subspan(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+      return data.empty();
+    }));
+  }
+
+  /// The next bytes, or fewer if the connection ends.
+  bytes hear(std::size_t size) {
+    REQUIRE(bed_->run_until([&] { return has_ended() || heard_.size() >= size; }));
+    const auto end = heard_.begin() + static_cast<std::ptrdiff_t>(std::min(size, heard_.size()));
+    bytes next(heard_.begin(), end);
+    heard_.erase(heard_.begin(), end);
+    return next;
+  }
+  void expect(const bytes& wanted) { REQUIRE(to_hex(hear(wanted.size())) == to_hex(wanted)); }
+  void expect_end() { REQUIRE(to_hex(hear(1)) == ""); }
+  void expect_silence() {
+    bed_->run_for(20ms);
+    REQUIRE((!has_ended() && heard_.empty()));
+  }
+
+  bool has_ended() {
+    static std::array<std::byte, 1U << 16U> piece;
+    ssize_t count = 0;
+    while ((count = ::recv(socket_.get(), piece.data(), piece.size(), 0)) > 0)
+      heard_.insert(heard_.end(), piece.begin(), piece.begin() + count);
+    return count == 0 || !iwarp::is_transient(errno);
+  }
+
+private:
+  testbed* bed_;
+  detail::descriptor socket_;
+  bytes heard_;
+};
+
+bytes unchecked(const std::string& ulpdu, const bytes& payload = {}) {
+  return framed(ulpdu, payload, false);
+}
+
+/// Our responder, and a peer that has connected as Linux's NFS client does.
+struct accepted_socket {
+  explicit accepted_socket(const std::string& request = "10 02 0004 0080 0000") {
+    peer.say(mpa_request(request));
+    door.accept(ours);
+    reply = peer.hear(24);
+  }
+
+  testbed bed{{}};
+  raw_listener door{bed};
+  raw_peer ours;
+  plain_socket peer{bed, door.port()};
+  bytes reply;
+};
+
+TEST_CASE("the responder is silent until the first FPDU", "[iwarp]") {
+  accepted_socket link;
+  CHECK(link.reply == mpa_reply("10 02 0004 0080 0080"));
+  link.ours.send(from_hex("aa"));
+  link.peer.expect_silence();
+  link.peer.say(unchecked(send_header(1) + "bb"));
+  link.peer.expect(unchecked(send_header(1) + "aa"));
+  CHECK(link.ours.received.size() == 1);
+}
+
+TEST_CASE("an empty Send that means ready-to-receive is not delivered", "[iwarp]") {
+  accepted_socket link("10 02 0004 c001 0001");
+  link.peer.say(joined({unchecked(send_header(1)), unchecked(send_header(2) + "bb")}));
+  REQUIRE(link.bed.run_until([&] { return !link.ours.received.empty(); }));
+  CHECK(to_hex(link.ours.received.front().bytes) == "bb");
+}
+
+TEST_CASE("a revision 1 Request may come a byte at a time, and turn CRCs on", "[iwarp]") {
+  testbed bed({});
+  raw_listener door(bed);
+  plain_socket peer(bed, door.port());
+  for (const std::byte& each : mpa_request("40 01 0002 abcd")) {
+    peer.say({&each, 1});
+    bed.server.engine.poll();
+  }
+  raw_peer ours;
+  door.accept(ours);
+  CHECK(to_hex(ours.peer_private_data) == "abcd");
+  peer.expect(mpa_reply("40 01 0000"));
+  peer.say(unchecked(send_header(1)));
+  peer.expect(framed("4147 00000000 00000002 00000001 00000000 20020000"));
+  peer.expect_end();
+  CHECK(ours.failure.code() == errc::protocol_violation);
+  CHECK(mentions(ours.failure, "wrong CRC"));
+}
+
+TEST_CASE("a Request that we cannot serve is turned away", "[iwarp]") {
+  const auto [request, answer] = GENERATE(table<bytes, bytes>({
+      {mpa_request("80 01 0000"), mpa_reply("20 01 0000")},
+      {mpa_request("00 03 0000"), mpa_reply("20 02 0000")},
+      {mpa_request("00 01 0201"), {}},
+      {from_hex("80000028"), {}},
+  }));
+  testbed bed({});
+  const raw_listener door(bed);
+  plain_socket peer(bed, door.port());
+  peer.say(request);
+  peer.expect(answer);
+  peer.expect_end();
+  CHECK(door.requests.empty());
+  CHECK(bed.server.context.count("connections_refused") == 1);
+}
+
+TEST_CASE("a Reply that we cannot take fails the connect with its cause", "[iwarp]") {
+  const auto [reply, code, text] = GENERATE(table<bytes, errc, std::string>({
+      {mpa_reply("30 02 0000"), errc::refused, "rejected"},
+      {mpa_reply("80 01 0000"), errc::unsupported, "markers"},
+      {mpa_reply("10 02 0004 0080 0081"), errc::protocol_violation, "2/0/6"},
+      {mpa_reply("10 02 0004 c080 0000"), errc::protocol_violation, "2/0/7"},
+      {from_text("SSH-2.0"), errc::protocol_violation, "does not speak iWARP"},
+  }));
+  testbed bed({});
+  raw_peer ours;
+  plain_socket peer(bed, ours);
+  peer.say(reply);
+  await_failure(bed, ours);
+  CHECK(ours.failure.code() == code);
+  CHECK(mentions(ours.failure, text));
+  CHECK_FALSE(ours.established);
+}
+
+TEST_CASE("the initiator prods a responder that may have missed its first FPDU", "[iwarp]") {
+  testbed bed({});
+  raw_peer ours;
+  plain_socket peer(bed, ours);
+  peer.say(mpa_reply("10 02 0004 8080 8000"));
+  const bytes empty_write = unchecked(tagged_header("c140", wire::remote_key{1}, 0));
+  peer.expect(empty_write); // Ready to receive.
+  peer.expect(empty_write);
+  peer.say(unchecked(send_header(1)));
+  CHECK(bed.run_until([&] { return bed.client.loop().next_timer() == detail::never; }, 1s));
+}
+
+TEST_CASE("no more Reads are under way than the peer takes", "[iwarp]") {
+  accepted_socket link("10 02 0004 0002 0000");
+  link.peer.say(unchecked(send_header(1)));
+  for (int i = 0; i < 3; ++i)
+    link.ours.read(link.bed.server.context.allocate(1), {wire::remote_key{9}, 1, 0});
+  constexpr std::size_t request_size = 52;
+  CHECK(link.peer.hear(2 * request_size).size() == 2 * request_size);
+  link.peer.expect_silence();
+  link.peer.say(unchecked(tagged_header("c142", wire::remote_key{1}, 0) + "aa"));
+  CHECK(link.peer.hear(request_size).size() == request_size);
+  CHECK(link.ours.completions == 1);
+}
+
+TEST_CASE("a Read from a peer that takes none fails, and does not hang", "[iwarp]") {
+  accepted_socket link("10 02 0004 0000 0000");
+  link.ours.read(link.bed.server.context.allocate(1), {wire::remote_key{9}, 1, 0});
+  await_failure(link.bed, link.ours);
+  CHECK(mentions(link.ours.failure, "IRD is 0"));
+}
+
+TEST_CASE("a Write that is half placed stops when its key is revoked", "[iwarp]") {
+  accepted_socket link;
+  bytes memory(1000);
+  const wire::segment target = link.ours.expose(buffer::lend(memory), fabric::use::remote_write);
+  const bytes frame = unchecked(tagged_header("c140", target.handle, target.offset),
+                                bytes(memory.size(), std::byte{1}));
+  link.peer.say(std::span(frame).first(500));
+  REQUIRE(link.bed.run_until([&] { return memory.front() == std::byte{1}; }));
+  link.peer.say(std::span(frame).subspan(500));
+  link.ours.revoke(target.handle);
+  await_failure(link.bed, link.ours);
+  CHECK(link.ours.failure.code() == errc::access_violation);
+  CHECK(memory.back() == std::byte{0});
+}
+
+TEST_CASE("a Read Response that is half sent stops when its key ends", "[iwarp]") {
+  const bool remotely = GENERATE(false, true);
+  accepted_socket link;
+  bytes memory(std::size_t{16} << 20U);
+  const wire::segment source = link.ours.expose(buffer::lend(memory), fabric::use::remote_read);
+  link.ours.on_arrival = [&] {
+    link.ours.revoke(source.handle);
+    std::ranges::fill(std::span(memory).last(100), std::byte{0x5e});
+  };
+  link.peer.say(unchecked(read_request_ulpdu(1, source)));
+  link.bed.run_for(10ms);
+  link.peer.say(unchecked(remotely ? send_header(1, "4144", 0, source.handle) : send_header(1)));
+  await_failure(link.bed, link.ours);
+  CHECK(link.ours.failure.code() == errc::access_violation);
+  const std::size_t sent = link.peer.hear(SIZE_MAX).size();
+  CHECK((sent > 0 && sent < memory.size() - 100));
+}
+
+TEST_CASE("a key cannot be invalidated twice, nor at all with region", "[iwarp]") {
+  const auto mode = GENERATE(registration::window, registration::region);
+  testbed bed({.name = "iwarp", .registration = mode});
+  raw_connection link(bed);
+  const wire::segment exposed =
+      offer(bed, link, bed.client.context.allocate(8), fabric::use::remote_write);
+  if (mode == registration::window)
+    tell(bed, link.server, link.client, exposed.handle);
+  link.server.send(pattern(4), exposed.handle);
+  await_failure(bed, link.server);
+  CHECK(link.server.failure.code() == errc::access_violation);
+  CHECK(link.client.failure.code() == errc::access_violation);
+  CHECK(link.client.received.size() == (mode == registration::window ? 1 : 0));
+}
+
+TEST_CASE("a peer that never reads is dropped before its replies pile up", "[iwarp]") {
+  accepted_socket link;
+  link.peer.say(unchecked(send_header(1)));
+  REQUIRE(link.bed.run_until([&] { return !link.ours.received.empty(); }));
+  const bytes reply = pattern(4096);
+  std::size_t posted = 0;
+  for (; posted < 100'000 && !link.ours.failure; link.bed.server.engine.poll())
+    for (int i = 0; i < 100; ++i, ++posted) // More than `sends`: no fault while TCP takes them.
+      link.ours.send(reply);
+  CHECK(link.ours.failure.code() == errc::protocol_violation);
+  CHECK(link.ours.completions >= 100);
+  CHECK(posted - link.ours.completions <= fabric::queue_pair_options().sends + 100);
+}
+
+TEST_CASE("a busy connection takes turns with the others", "[iwarp]") {
+  testbed bed({.name = "iwarp", .spins = GENERATE(false, true)});
+  raw_connection busy(bed);
+  raw_connection quiet(bed);
+  const buffer target = bed.client.context.allocate(std::size_t{1} << 20U);
+  const wire::segment exposed = offer(bed, busy, target, fabric::use::remote_write);
+  const buffer source = bed.server.context.allocate(target.size());
+  constexpr std::size_t writes = 200;
+  for (std::size_t i = 0; i < writes; ++i)
+    busy.server.write(source, exposed);
+  REQUIRE(bed.run_until([&] { return busy.server.completions > 2; }));
+  tell(bed, quiet.client, quiet.server);
+  tell(bed, quiet.server, quiet.client);
+  CHECK(busy.server.completions < writes / 2);
+}
+
+TEST_CASE("a connection comes from the source address, with the type of service", "[iwarp]") {
+  const auto sockets_with_tos = [] {
+    int count = 0;
+    for (int fd = 0; fd < 100; ++fd) {
+      int tos = 0;
+      socklen_t size = sizeof tos;
+      count += ::getsockopt(fd, IPPROTO_IP, IP_TOS, &tos, &size) == 0 && tos == 0x68 ? 1 : 0;
+    }
+    return count;
+  };
+  testbed bed({});
+  raw_connection link(bed, {.tos = 0x68, .source = loopback(0, "127.0.0.2")});
+  CHECK(link.server.pair->properties().peer.host() == "127.0.0.2");
+  CHECK(sockets_with_tos() == 2);
+
+  raw_peer mismatched;
+  start_connect(bed, mismatched, link.server.pair->properties().local.port(),
+                {.source = loopback(0, "[::1]")});
+  await_failure(bed, mismatched);
+  CHECK(mismatched.failure.code() == errc::bad_address);
+}
+
+TEST_CASE("a handshake has a time limit", "[iwarp]") {
+  testbed bed({});
+  const raw_listener door(bed, 0, {.handshake_timeout = 30ms});
+  const auto start = std::chrono::steady_clock::now();
+  plain_socket peer(bed, door.port());
+  peer.say(from_text("MPA ID"));
+  peer.expect_end();
+  CHECK(std::chrono::steady_clock::now() - start >= 30ms);
+}
+
+TEST_CASE("stalled handshakes are bounded, and give way to a newcomer", "[iwarp]") {
+  testbed bed({});
+  raw_listener door(bed, 0, {.handshake_timeout = 1min});
+  std::deque<plain_socket> stalled;
+  while (stalled.size() < iwarp::tcp_listener::max_handshakes + 2)
+    stalled.emplace_back(bed, door.port());
+  raw_peer client;
+  raw_peer server;
+  start_connect(bed, client, door.port());
+  door.accept(server);
+  CHECK(std::ranges::count_if(stalled, &plain_socket::has_ended) == 3);
+  CHECK(stalled.front().has_ended());
+}
+
+TEST_CASE("a listener with no descriptor left waits, and then carries on", "[iwarp]") {
+  std::vector<std::string> lines;
+  testbed bed({}, 1, {.log = [&](log_level, std::string_view line) { lines.emplace_back(line); }});
+  const raw_listener door(bed);
+  plain_socket peer(bed, door.port());
+  peer.say(mpa_request("00 01 0000"));
+
+  rlimit usual{};
+  REQUIRE(::getrlimit(RLIMIT_NOFILE, &usual) == 0);
+  const rlimit none{0, usual.rlim_max};
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &none) == 0);
+  std::size_t events = 0;
+  const auto start = std::chrono::steady_clock::now();
+  while (std::chrono::steady_clock::now() - start < 100ms)
+    events += bed.server.engine.run_once(10ms);
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &usual) == 0);
+
+  CHECK(events < 20);
+  CHECK(door.requests.empty());
+  CHECK(lines.size() == 1);
+  CHECK(bed.run_until([&] { return !door.requests.empty(); }));
+}
+
+} // namespace
+} // namespace rpcrdma::test
