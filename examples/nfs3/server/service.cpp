@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "server/service.hpp"
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+
+#include <fcntl.h>
+
+#include <random>
+
+namespace nfs3 {
+namespace {
+
+using rpcrdma::wire::accept_status;
+
+constexpr std::size_t disk_waiter_count = 8;
+
+/// What the results of a failure say about a file.
+enum class report : std::uint8_t { nothing, attributes, changes };
+enum class repeat : std::uint8_t { harmless, from_cache };
+
+struct procedure {
+  void (*run)(call&);
+  repeat when_repeated;
+  report first;
+  report second = report::nothing;
+};
+
+template <class Arguments> void decode_and_serve(call& c, xdr_routine<Arguments> routine) {
+  decoded<Arguments> arguments(routine);
+  if (!c.arguments.decode(arguments))
+    throw garbage();
+  serve(c, *arguments);
+}
+template <auto Routine> void run(call& c) { decode_and_serve(c, Routine); }
+
+/// By number.
+constexpr std::array<procedure, NFSPROC3_COMMIT + 1> procedures{{
+    {[](call& c) { c.reply = c.request.start_reply(); }, repeat::harmless, report::nothing},
+    {run<xdr_GETATTR3args>, repeat::harmless, report::nothing},
+    {run<xdr_SETATTR3args>, repeat::from_cache, report::changes},
+    {run<xdr_LOOKUP3args>, repeat::harmless, report::attributes},
+    {run<xdr_ACCESS3args>, repeat::harmless, report::attributes},
+    {run<xdr_READLINK3args>, repeat::harmless, report::attributes},
+    {run<xdr_READ3args>, repeat::harmless, report::attributes},
+    {run<xdr_write_head>, repeat::harmless, report::changes},
+    {run<xdr_CREATE3args>, repeat::from_cache, report::changes},
+    {run<xdr_MKDIR3args>, repeat::from_cache, report::changes},
+    {run<xdr_SYMLINK3args>, repeat::from_cache, report::changes},
+    {run<xdr_MKNOD3args>, repeat::from_cache, report::changes},
+    {run<xdr_REMOVE3args>, repeat::from_cache, report::changes},
+    {run<xdr_RMDIR3args>, repeat::from_cache, report::changes},
+    {run<xdr_RENAME3args>, repeat::from_cache, report::changes, report::changes},
+    {run<xdr_LINK3args>, repeat::from_cache, report::attributes, report::changes},
+    {run<xdr_READDIR3args>, repeat::harmless, report::attributes},
+    {run<xdr_READDIRPLUS3args>, repeat::harmless, report::attributes},
+    {run<xdr_FSSTAT3args>, repeat::harmless, report::attributes},
+    {run<xdr_FSINFO3args>, repeat::harmless, report::attributes},
+    {run<xdr_PATHCONF3args>, repeat::harmless, report::attributes},
+    {run<xdr_COMMIT3args>, repeat::harmless, report::changes},
+}};
+
+/// The RPC header for a call that cannot run.
+std::optional<rpcrdma::wire::reply_header> reason_to_refuse(const rpcrdma::wire::call_header& asked,
+                                                            bool has_identity) {
+  rpcrdma::wire::reply_header answer{.xid = asked.xid, .low = NFS_V3, .high = NFS_V3};
+  if (!has_identity) {
+    answer.denied = rpcrdma::wire::reject_status::auth_error;
+    answer.auth_status = AUTH_BADCRED;
+  } else if (asked.program != NFS_PROGRAM) {
+    answer.accepted = accept_status::program_unavailable;
+  } else if (asked.version != NFS_V3) {
+    answer.accepted = accept_status::program_mismatch;
+  } else if (asked.procedure >= procedures.size()) {
+    answer.accepted = accept_status::procedure_unavailable;
+  }
+  return answer.succeeded() ? std::nullopt : std::optional(answer);
+}
+
+nfsstat3 attempt(const procedure& asked, call& c) {
+  try {
+    asked.run(c);
+    return NFS3_OK;
+  } catch (const garbage&) {
+    c.reply = c.request.start_reply(accept_status::garbage_arguments);
+    return NFS3_OK;
+  } catch (const failure& failed) {
+    return failed.status;
+  } catch (const std::exception&) {
+    return NFS3ERR_JUKEBOX; // No memory, or no thread, just now.
+  }
+}
+
+/// Gives the attributes as they are now for both before and after. A client that holds older ones
+/// then drops its cache, whoever made the change.
+void append_report(rpcrdma::message& reply, report kind, std::optional<object>& file) {
+  wcc_data data{};
+  try {
+    if (file) {
+      file->refresh();
+      data = file->changes();
+    }
+  } catch (const failure&) { // NOLINT(bugprone-empty-catch): attributes are optional.
+  }
+  if (kind == report::attributes)
+    encode(reply, xdr_post_op_attr, data.after);
+  else if (kind == report::changes)
+    encode(reply, xdr_wcc_data, data);
+}
+
+std::uint64_t fresh_verifier() {
+  std::random_device source;
+  return std::uniform_int_distribution<std::uint64_t>()(source);
+}
+
+} // namespace
+
+service::service(export_tree& tree, std::uint32_t max_transfer)
+    : state_{tree, max_transfer, fresh_verifier()},
+      disk_waiters_(std::make_unique<boost::asio::thread_pool>(disk_waiter_count)) {}
+
+service::~service() { disk_waiters_->join(); }
+
+void service::handle(rpcrdma::request incoming) {
+  const rpcrdma::wire::call_header& header = incoming.header();
+  const std::optional<identity> caller = identity::of(header.credential);
+  if (const auto refused = reason_to_refuse(header, caller.has_value())) {
+    incoming.reply(rpcrdma::message(*refused));
+    return;
+  }
+
+  const procedure& asked = procedures[header.procedure];
+  const identity who = caller.value_or(identity());
+  std::optional<reply_cache::key> cached_as;
+  if (asked.when_repeated == repeat::from_cache) {
+    cached_as = replies_.admit(incoming, who.uid);
+    if (!cached_as)
+      return;
+  }
+
+  const decoder arguments(incoming.arguments());
+  call c{&state_, std::move(incoming), who, arguments};
+  const std::uint64_t verifier = state_.write_verifier;
+  const nfsstat3 status = attempt(asked, c);
+  if (status != NFS3_OK || !c.must_sync) {
+    finish(c, status, cached_as);
+    return;
+  }
+  boost::asio::post(*disk_waiters_,
+                    [this, verifier, waiting = std::move(c), key = std::move(cached_as)]() mutable {
+                      nfsstat3 synced = sync_files(waiting);
+                      // Another call may have met the error of our data, which the kernel reports
+                      // only once.
+                      if (synced == NFS3_OK && !key && state_.write_verifier != verifier)
+                        synced = NFS3ERR_JUKEBOX;
+                      finish(waiting, synced, key);
+                    });
+}
+
+nfsstat3 service::sync_files(const call& c) {
+  for (const std::optional<object>* file : {&c.second, &c.first}) {
+    // Other types cannot be opened. Syncing their directory makes their creation stable.
+    if (!*file || !((*file)->is(S_IFREG) || (*file)->is(S_IFDIR)))
+      continue;
+    try {
+      const unique_fd opened = (*file)->open(O_RDONLY);
+      if (::fsync(opened.get()) != 0 && errno != EINVAL) {
+        ++state_.write_verifier;
+        return status_of(errno);
+      }
+    } catch (const failure&) {
+      ::sync(); // The call has run, so it is too late to refuse it.
+    }
+  }
+  return NFS3_OK;
+}
+
+void service::finish(call& c, nfsstat3 status, const std::optional<reply_cache::key>& cached_as) {
+  if (status != NFS3_OK) {
+    const procedure& asked = procedures[c.request.header().procedure];
+    c.reply = c.request.start_reply();
+    c.reply.append_u32(status);
+    append_report(c.reply, asked.first, c.first);
+    append_report(c.reply, asked.second, c.second);
+  }
+  if (cached_as)
+    replies_.complete(*cached_as, c.reply, status != NFS3ERR_JUKEBOX);
+  c.request.reply(std::move(c.reply));
+}
+
+} // namespace nfs3
