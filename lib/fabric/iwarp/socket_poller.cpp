@@ -5,14 +5,22 @@
 
 namespace rpcrdma::fabric::iwarp {
 
-void socket_poller::note_activity(polled_socket& socket) noexcept {
+void socket_poller::favourite::watch_again() {
+  if (std::exchange(streak, 0) >= busy_streak)
+    socket->set_watched(true);
+}
+
+void socket_poller::note_activity(polled_socket& socket) {
   auto* place = std::ranges::find(favourites_, &socket, &favourite::socket);
   if (place == favourites_.end()) {
     place = std::ranges::min_element(favourites_, {}, &favourite::last_active);
-    if (place->socket != nullptr)
+    if (place->socket != nullptr) {
       crowded_until_ = pass_ + crowded_period;
+      arm();
+    }
   }
-  *place = {&socket, pass_};
+  place->socket = &socket;
+  place->last_active = pass_;
 }
 
 void socket_poller::remove(const polled_socket& socket) noexcept {
@@ -23,25 +31,43 @@ void socket_poller::remove(const polled_socket& socket) noexcept {
 }
 
 std::size_t socket_poller::poll() {
-  if (sockets_ == 0 || !loop_->spinning())
+  if (!loop_->spinning()) {
+    arm();
     return 0;
+  }
   std::size_t tried = 0;
   std::size_t active = 0;
   if (++pass_ >= crowded_until_) {
     for (favourite& entry : favourites_) {
-      if (entry.socket == nullptr)
-        continue;
-      ++tried;
-      if (entry.socket->try_io()) {
-        ++active;
-        entry.last_active = entry.socket != nullptr ? pass_ : 0; // It may have closed.
-      } else if (pass_ - entry.last_active > idle_period) {
-        entry = {};
+      if (entry.socket != nullptr) {
+        ++tried;
+        active += try_directly(entry) ? 1U : 0U;
       }
     }
   }
-  if (tried == 0 || (tried < sockets_ && pass_ % epoll_interval == 0))
+  if (tried < sockets_ && (tried == 0 || pass_ % epoll_interval == 0))
     loop_->check_descriptors();
+  return active;
+}
+
+bool socket_poller::arm() {
+  for (favourite& entry : favourites_)
+    entry.watch_again();
+  return true;
+}
+
+bool socket_poller::try_directly(favourite& entry) {
+  const bool active = entry.socket->try_io();
+  if (entry.socket == nullptr)
+    return true; // It has closed.
+  if (active) {
+    entry.last_active = pass_;
+    if (++entry.streak == busy_streak)
+      entry.socket->set_watched(false);
+  } else if (pass_ - entry.last_active > idle_period) {
+    entry.watch_again();
+    entry = {};
+  }
   return active;
 }
 

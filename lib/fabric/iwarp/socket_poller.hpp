@@ -6,6 +6,9 @@
 // A spinning engine learns of a message soonest by calling recv, with no epoll_wait before it. That
 // pays for a few sockets only. So the last ones to be active are tried directly, and epoll is asked
 // now and then about the rest. While more are active than fit, epoll alone is asked, on every pass.
+//
+// A socket in an epoll set makes the kernel work for each packet, though no one sleeps. So one that
+// stays busy leaves the set, until it idles or the engine stops spinning.
 
 #include "engine/event_loop.hpp"
 #include "fabric/iwarp/receiver.hpp"
@@ -20,6 +23,8 @@ class polled_socket {
 public:
   /// Moves what bytes it can without waiting. False if there were none.
   virtual bool try_io() = 0;
+  /// Joins or leaves the engine's epoll set. It calls no one back.
+  virtual void set_watched(bool watched) = 0;
 
 protected:
   ~polled_socket() = default;
@@ -34,7 +39,7 @@ public:
 
   /// A socket is counted from `add` to `remove`. In between, it says when epoll finds it ready.
   void add() noexcept { ++sockets_; }
-  void note_activity(polled_socket& socket) noexcept;
+  void note_activity(polled_socket& socket);
   void remove(const polled_socket& socket) noexcept;
 
 private:
@@ -42,14 +47,20 @@ private:
   static constexpr std::uint64_t epoll_interval = 8;
   static constexpr std::uint64_t crowded_period = 64;
   static constexpr std::uint64_t idle_period = 4096;
+  /// How many direct tries must succeed before leaving the epoll set is worth its system calls.
+  static constexpr std::uint64_t busy_streak = 16;
 
   struct favourite {
     polled_socket* socket = nullptr;
     std::uint64_t last_active = 0;
+    std::uint64_t streak = 0;
+
+    void watch_again();
   };
 
   std::size_t poll() override;
-  bool arm() override { return true; } // Every socket stays in the epoll set.
+  bool arm() override;
+  bool try_directly(favourite& entry);
 
   event_loop* loop_;
   std::array<favourite, 4> favourites_{};

@@ -123,6 +123,14 @@ bool stream::try_io() {
   return (backlog_ && flush()) || received;
 }
 
+void stream::set_watched(bool watched) {
+  watched_ = watched;
+  if (watched)
+    wait_for(backlog_ ? EPOLLIN | EPOLLOUT : EPOLLIN);
+  else
+    watch_.stop();
+}
+
 void stream::on_task() {
   if (state_ == state::accepting)
     send_reply();
@@ -189,7 +197,7 @@ bool stream::flush() {
   const bool moved = transmit();
   if (const bool left = !transmitter_.idle() && may_transmit(); left != backlog_) {
     backlog_ = left;
-    wait_for(left ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    set_watched(watched_);
   }
   report_completions();
   return moved;

@@ -65,6 +65,7 @@ private:
   void fail_to_connect(errc code, std::string_view cause);
 
   bool try_io() override;
+  void set_watched(bool watched) override;
   bool receive();
   bool transmit();
   bool flush();
@@ -93,6 +94,7 @@ private:
   queue_pair_events* events_;
   std::uint32_t max_sends_;
   state state_ = state::connecting;
+  bool watched_ = true;
   bool backlog_ = false; ///< Bytes are left over, and wait for the socket to be writable.
   int send_errno_ = 0;   ///< Reported once all that arrived before it has been read.
   error failure_;
