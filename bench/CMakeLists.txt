@@ -1,0 +1,31 @@
+find_package(fmt REQUIRED)
+find_package(Boost 1.81 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(RPCRDMA_BENCH_TIRPC REQUIRED IMPORTED_TARGET libtirpc)
+
+# What runs while the clock does.
+add_library(rpcrdma_bench_load STATIC
+  load/driver.cpp load/host.cpp load/latencies.cpp load/workload.cpp
+  contenders/bare_socket.cpp contenders/bare_verbs.cpp contenders/contenders.cpp
+  contenders/library.cpp contenders/pipelined.cpp contenders/sockets.cpp contenders/stream.cpp
+  contenders/verbs_link.cpp contenders/tirpc.cpp)
+target_include_directories(rpcrdma_bench_load PUBLIC .)
+target_link_libraries(rpcrdma_bench_load PUBLIC rpcrdma_cli rpcrdma_internal
+                                         PRIVATE Boost::headers PkgConfig::RPCRDMA_BENCH_TIRPC)
+
+# Nothing in these two is timed, and optimising them would only lengthen the build.
+add_library(rpcrdma_bench_commands STATIC program/compare.cpp program/control.cpp program/json.cpp
+                                          program/report.cpp program/results.cpp program/run.cpp
+                                          program/serve.cpp)
+target_link_libraries(rpcrdma_bench_commands PUBLIC rpcrdma_bench_load
+                                             PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+target_compile_options(rpcrdma_bench_commands PRIVATE -O0)
+
+rpcrdma_program(rpcrdma-bench SOURCES program/main.cpp LIBRARIES rpcrdma_bench_commands)
+target_compile_options(rpcrdma-bench PRIVATE -O0)
+
+find_package(benchmark REQUIRED)
+rpcrdma_program(rpcrdma-microbench
+  SOURCES micro/calls.cpp micro/codec.cpp micro/exposure.cpp micro/null_fabric.cpp
+  LIBRARIES rpcrdma_sim benchmark::benchmark_main)
+target_include_directories(rpcrdma-microbench PRIVATE .)

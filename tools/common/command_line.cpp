@@ -42,6 +42,14 @@ std::string require_decimal(std::string& text) {
   return {};
 }
 
+CLI::Option* taking_sizes(CLI::Option* option) {
+  // The transform that is added last runs first.
+  return option->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->transform(CLI::Validator(require_decimal, ""))
+      ->type_name("SIZE")
+      ->capture_default_str();
+}
+
 std::string require_usable_cpu(const std::string& text) {
   cpu_set_t usable{};
   sched_getaffinity(0, sizeof usable, &usable);
@@ -114,12 +122,12 @@ void add_thread_flags(CLI::App& app, thread_flags& flags) {
 
 CLI::Option* add_size(CLI::App& app, const std::string& name, std::size_t& size,
                       const std::string& help) {
-  // The transform that is added last runs first.
-  return app.add_option(name, size, help)
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
-      ->transform(CLI::Validator(require_decimal, ""))
-      ->type_name("SIZE")
-      ->capture_default_str();
+  return taking_sizes(app.add_option(name, size, help));
+}
+
+CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::size_t>& sizes,
+                       const std::string& help) {
+  return taking_sizes(app.add_option(name, sizes, help));
 }
 
 CLI::Option* add_url(CLI::App& app, const std::string& name, url& address,

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "contenders/library.hpp"
+
+#include "load/host.hpp"
+
+#include <fmt/core.h>
+
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+namespace rpcrdma::bench {
+namespace {
+
+engine_options waiting_of(const setup& end) {
+  return {.spin = end.threads.poll ? engine_options::always : std::chrono::microseconds(0)};
+}
+
+/// The next fields of a message, or as many of them as there are.
+std::span<const std::byte> take_fields(reader& from, std::size_t size,
+                                       std::array<std::byte, max_fields_size>& storage) {
+  const auto fields = std::span(storage).first(std::min(size, from.remaining()));
+  from.copy(fields);
+  return fields;
+}
+
+void require_success(const error& failure, const reply& answer) {
+  if (failure)
+    throw exception(failure);
+  if (const auto header = answer.header(); !header.succeeded())
+    throw std::runtime_error(fmt::format("the server answered \"{}\": is it `rpcrdma-bench serve`?",
+                                         wire::describe(header)));
+}
+
+class library_requester final : public requester {
+public:
+  library_requester(const setup& options, context& owner, lane& work)
+      : lane_(&work), engine_(owner, waiting_of(options)) {
+    for (const slot& each : work.slots)
+      payloads_.push_back(each.payload.empty() ? buffer() : owner.register_region(each.payload));
+    for (unsigned count = work.load.connections + work.load.idle; count != 0; --count)
+      connect(options);
+  }
+  ~library_requester() override { lane_ = nullptr; }
+
+  void issue(slot& next) override {
+    client& through = *clients_[next.connection];
+    const order& call = next.call;
+    message rpc = through.start_call(nfs_program, nfs_version, static_cast<std::uint32_t>(call.op));
+    call_options options{.timeout = call_timeout};
+    if (call.op != operation::null) {
+      const buffer& payload = payloads_[static_cast<std::size_t>(&next - lane_->slots.data())];
+      std::array<std::byte, max_fields_size> fields{};
+      encode_arguments(call, fields.data());
+      if (call.op == operation::write) { // append_placeable writes the length word.
+        rpc.append(std::span(fields).first(arguments_size(call.op) - 4));
+        rpc.append_placeable(payload);
+      } else {
+        rpc.append(std::span(fields).first(arguments_size(call.op)));
+        options.results = {&payload, payload.empty() ? 0U : 1U};
+      }
+    }
+    through.call(std::move(rpc), options, [this, &next](const error& failure, reply answer) {
+      if (lane_ != nullptr)
+        finish(next, failure, answer);
+    });
+  }
+
+  void progress(std::chrono::nanoseconds limit) override { engine_.run_once(limit); }
+
+  [[nodiscard]] std::string describe() const override {
+    const connection link = clients_.front()->connection();
+    const connection_info& info = link.info();
+    return fmt::format("{}, inline {}, {} credits, {} registration, remote invalidation {}",
+                       info.device, info.send_threshold, link.credits(),
+                       rpcrdma::to_string(info.registration),
+                       info.remote_invalidation ? "on" : "off");
+  }
+  [[nodiscard]] std::string device() const override {
+    return clients_.front()->connection().info().device;
+  }
+
+private:
+  /// The first reply brings the credits.
+  void connect(const setup& options) {
+    client& added = *clients_.emplace_back(std::make_unique<client>(
+        engine_, options.address,
+        client_options{.transport = options.transport.connection, .reconnect_attempts = 0}));
+    call_and_wait(engine_, added, added.start_call(nfs_program, nfs_version, 0));
+  }
+
+  void finish(slot& done, const error& failure, reply& answer) {
+    require_success(failure, answer);
+    if (done.call.op != operation::null) {
+      reader results = answer.results();
+      std::array<std::byte, max_fields_size> storage{};
+      require_results(done.call, take_fields(results, results_size(done.call.op), storage));
+      if (done.call.op == operation::read && !done.payload.empty()) {
+        const std::size_t offset = results.offset();
+        if (!answer.splice(offset, done.payload.size()))
+          throw std::runtime_error("a READ reply lacks its data");
+        answer.body().copy_to(offset, done.payload); // Copies only what came inline.
+      }
+    }
+    lane_->complete(done);
+  }
+
+  lane* lane_; ///< Null while the clients cancel what a failure left in flight.
+  std::vector<buffer> payloads_;
+  engine engine_;
+  std::vector<std::unique_ptr<client>> clients_;
+};
+
+} // namespace
+
+reply call_and_wait(engine& driver, client& through, message call) {
+  std::optional<std::pair<error, reply>> outcome;
+  through.call(std::move(call), {.timeout = call_timeout},
+               [&outcome](const error& failure, reply answer) {
+                 outcome.emplace(failure, std::move(answer));
+               });
+  while (!outcome)
+    driver.run_once();
+  require_success(outcome->first, outcome->second);
+  return std::move(outcome->second);
+}
+
+requester_factory library_requesters(const setup& client) {
+  return [client, owner = std::make_shared<context>(client.transport.context)](lane& work) {
+    return std::make_unique<library_requester>(client, *owner, work);
+  };
+}
+
+library_service::library_service(const setup& server, hooks extra)
+    : hooks_(std::move(extra)), file_(server.transport.connection.max_payload),
+      context_(server.transport.context),
+      registered_file_(context_.register_region(file_.bytes())) {
+  for (unsigned count = server.threads.threads; count != 0; --count)
+    engines_.push_back(std::make_unique<engine>(context_, waiting_of(server)));
+  const auto next_engine = [this](const endpoint&) {
+    return engines_[next_engine_++ % engines_.size()].get();
+  };
+  server_.emplace(
+      *engines_.front(), server.address, [this](request call) { answer(std::move(call)); },
+      server_options{.transport = server.transport.connection,
+                     .on_accept = next_engine,
+                     .on_close = hooks_.on_close});
+  port_ = server_->address().port;
+  for (unsigned number = 0; number < engines_.size(); ++number)
+    threads_.push_back(
+        start_worker(server.threads.cpus, number, [this, number](const std::stop_token& stop) {
+          drive(*engines_[number], stop);
+        }));
+}
+
+library_service::~library_service() = default;
+
+void library_service::set_quiet(bool quiet) {
+  if (quiet_.exchange(quiet) != quiet)
+    for (const auto& each : engines_)
+      each->post([&driver = *each] { driver.stop(); });
+}
+
+void library_service::drive(engine& driver, const std::stop_token& stop) const {
+  const std::stop_callback wake(stop, [&driver] { driver.post([&driver] { driver.stop(); }); });
+  while (!stop.stop_requested()) {
+    if (quiet_) {
+      pollfd work{driver.descriptor(), POLLIN, 0};
+      ::poll(&work, 1, -1);
+      driver.poll();
+    } else {
+      driver.run();
+    }
+  }
+}
+
+void library_service::answer(request call) const {
+  const auto refuse = [&call](wire::accept_status why) { call.reply(call.start_reply(why)); };
+  const wire::call_header& header = call.header();
+  if (header.program != nfs_program || header.version != nfs_version)
+    return hooks_.on_other_program ? hooks_.on_other_program(std::move(call))
+                                   : refuse(wire::accept_status::program_unavailable);
+  const auto op = operation_of(header.procedure);
+  if (!op)
+    return refuse(wire::accept_status::procedure_unavailable);
+  if (op == operation::null)
+    return call.reply(call.start_reply());
+
+  reader arguments = call.arguments();
+  std::array<std::byte, max_fields_size> fields{};
+  const auto asked = decode_arguments(*op, take_fields(arguments, arguments_size(*op), fields));
+  if (!asked || (op == operation::write && arguments.remaining() < asked->size))
+    return refuse(wire::accept_status::garbage_arguments);
+
+  const nfs_status status = judge(*asked, arguments);
+  const bool has_data = op == operation::read && status == nfs_status::ok;
+  encode_results(*asked, status, fields.data());
+  message results = call.start_reply();
+  results.append(std::span(fields).first(results_size(*op, status) - (has_data ? 4 : 0)));
+  if (has_data)
+    results.append_placeable(registered_file_.slice(asked->offset, asked->size));
+  call.reply(std::move(results));
+}
+
+nfs_status library_service::judge(const order& call, reader payload) const {
+  if (!file_.covers(call))
+    return nfs_status::invalid;
+  if (call.op == operation::write && call.check) {
+    for (auto expected = file_.range(call); !expected.empty();) {
+      const auto part = payload.some(expected.size());
+      if (std::memcmp(part.data(), expected.data(), part.size()) != 0)
+        return nfs_status::io;
+      expected = expected.subspan(part.size());
+    }
+  }
+  return nfs_status::ok;
+}
+
+} // namespace rpcrdma::bench

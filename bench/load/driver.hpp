@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "load/contender.hpp"
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rpcrdma::bench {
+
+struct round_plan {
+  workload load;
+  unsigned threads = 1; ///< No more are started than there are connections.
+  std::vector<unsigned> cpus{};
+  std::chrono::duration<double> warm_up{};
+  std::chrono::duration<double> length{};
+  /// Reads the server's CPU clock, where it can be asked. No call is in flight meanwhile.
+  std::function<std::chrono::nanoseconds()> server_cpu{};
+};
+
+/// What one round measured, its warm-up apart. NaN stands for what cannot be known.
+struct figures {
+  double calls = 0;
+  double seconds = 0;
+  double calls_per_second = 0;
+  double bytes_per_second = 0;
+  double p50_us = 0;
+  double p99_us = 0;
+  double p999_us = 0;
+  double max_us = 0;
+  double client_cpu_us_per_call = 0;
+  double server_cpu_us_per_call = 0;
+  double client_cpu_s_per_gib = 0;
+  double server_cpu_s_per_gib = 0;
+  /// At a fixed rate: calls that were due, and still had not left after twice the round's length.
+  double calls_not_sent = 0;
+};
+
+struct round_result {
+  figures measured;
+  std::string negotiated;
+  std::string device;
+};
+
+/// Connects, warms up, measures and disconnects. Throws the first failure of any call.
+round_result run_round(const round_plan& plan, const requester_factory& connect);
+
+} // namespace rpcrdma::bench

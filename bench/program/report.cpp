@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The HTML report: one page with inline SVG, and no script or link.
+
+#include "program/results.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+namespace rpcrdma::bench {
+namespace {
+
+constexpr const char* page_head = R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>RDMA against TCP</title>
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128; background: #fff;
+       max-width: 1080px; margin: 2em auto; padding: 0 1em }
+h2 { margin-top: 1.8em; border-bottom: 1px solid #d0d7de }
+h3 { margin: 1.6em 0 .3em }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2em .5em; text-align: left; vertical-align: top }
+.figures { width: 100%; white-space: nowrap; font-size: 13px }
+.figures tr { border-bottom: 1px solid #eaeef2 }
+.figures td + td, .figures th + th { text-align: right }
+.notice { background: #fff8c5; border-left: 4px solid #d4a72c; padding: .5em .8em }
+.note { color: #57606a; font-size: 13px; margin: .2em .5em }
+.charts { display: grid; gap: 1em;
+          grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)) }
+svg { width: 100%; height: auto }
+</style></head><body>
+<h1>RDMA against TCP</h1>
+)";
+
+std::string escaped(std::string_view text) {
+  std::string safe;
+  for (const char each : text)
+    safe += std::string_view("<>&\"'").find(each) == std::string_view::npos
+                ? std::string(1, each)
+                : fmt::format("&#{};", int{each});
+  return safe;
+}
+
+/// Workloads that differ along one axis, by their place on it.
+using series = std::map<double, const heat*>;
+
+/// The steps of 1, 2 and 5 that just span a range. None if the range is empty.
+std::vector<double> ticks_over(double low, double high) {
+  std::vector<double> ticks;
+  for (int power = -3; low <= high && power < 15; ++power)
+    for (const double step : {1, 2, 5}) {
+      const double tick = step * std::pow(10, power);
+      if (tick <= low)
+        ticks.clear();
+      if (ticks.size() < 2 || ticks.back() < high)
+        ticks.push_back(tick);
+    }
+  return ticks;
+}
+
+/// One metric of every contender along a series. Both axes are logarithmic.
+class chart {
+public:
+  chart(const series& points, metric which) : points_(&points), which_(which) {
+    double low = HUGE_VAL;
+    double high = 0;
+    for (const auto& [x, one] : points)
+      for (const standing& each : one->standings) {
+        if (std::ranges::find(lines_, each.name, &standing::name) == lines_.end())
+          lines_.push_back(&each);
+        if (const spread values = each.of(which); values.low > 0) {
+          low = std::min(low, values.low);
+          high = std::max(high, values.high);
+        }
+      }
+    ticks_ = ticks_over(low, high);
+  }
+
+  [[nodiscard]] std::string draw(const std::string& title, std::string (*label)(double)) const {
+    if (ticks_.size() < 2)
+      return {};
+    const std::size_t height = 290 + (17 * ((lines_.size() + 1) / 2));
+    std::string svg =
+        fmt::format(R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 520 {0}" role="img" )"
+                    R"(font-family="sans-serif" font-size="11" fill="#1c2128"><title>{1}</title>)"
+                    R"(<rect width="520" height="{0}" fill="#fff"/>)"
+                    R"(<text x="8" y="16" font-size="13" font-weight="bold">{1}</text>)",
+                    height, escaped(title));
+    for (const double tick : ticks_)
+      svg += fmt::format(R"(<path d="M50 {0:.1f}H505" stroke="#eaeef2"/>)"
+                         R"(<text x="44" y="{0:.1f}" dy="4" text-anchor="end">{1}</text>)",
+                         y_of(tick), number_text(tick));
+    for (const auto& [x, one] : *points_)
+      svg += fmt::format(R"(<text x="{:.1f}" y="268" text-anchor="middle">{}</text>)", x_of(x),
+                         label(x));
+    for (std::size_t index = lines_.size(); index-- != 0;)
+      svg += draw_line(index);
+    return svg + "</svg>\n";
+  }
+
+private:
+  /// A colour is a contender, in all its ways of waiting. Dashes mean that it sleeps.
+  static std::string_view colour_of(const standing& line) {
+    if (line.kind == contender::library)
+      return line.name.find("region") == std::string::npos ? "#0072b2" : "#009e73";
+    if (line.kind == contender::tirpc)
+      return line.name.ends_with("best") ? "#8e3b8a" : "#d99ac5";
+    return line.kind == contender::pipelined ? "#d55e00" : "#6e7781";
+  }
+
+  [[nodiscard]] std::string draw_line(std::size_t index) const {
+    const standing& line = *lines_[index];
+    std::string corners;
+    std::string marks;
+    for (const auto& [x, one] : *points_) {
+      const auto found = std::ranges::find(one->standings, line.name, &standing::name);
+      const spread values = found == one->standings.end() ? spread{} : found->of(which_);
+      if (!(values.low > 0))
+        continue;
+      corners += fmt::format("{:.1f},{:.1f} ", x_of(x), y_of(values.median));
+      marks += fmt::format(
+          R"(<path d="M{0:.1f} {1:.1f}V{2:.1f}" opacity=".5"/>)"
+          R"(<circle cx="{0:.1f}" cy="{3:.1f}" r="2.5"><title>{4}: {5}</title></circle>)",
+          x_of(x), y_of(values.low), y_of(values.high), y_of(values.median), escaped(line.name),
+          number_text(values.median));
+    }
+    const std::size_t left = 50 + (230 * (index % 2));
+    const std::size_t top = 288 + (17 * (index / 2));
+    return fmt::format(
+        R"(<g stroke="{0}" fill="{0}">{1}<g fill="none" stroke-width="2" stroke-dasharray="{2}">)"
+        R"(<polyline points="{3}"/><path d="M{4} {5}h24"/></g></g>)"
+        R"(<text x="{4}" y="{5}" dx="30" dy="4">{6}</text>)",
+        colour_of(line), marks, line.spins ? "none" : "5 3", corners, left, top,
+        escaped(line.name));
+  }
+
+  [[nodiscard]] double x_of(double value) const {
+    const auto place = [](double x) { return std::log(std::max(x, 0.5)); };
+    const double first = place(points_->begin()->first);
+    return 75 + (405 * (place(value) - first) / (place(points_->rbegin()->first) - first));
+  }
+  [[nodiscard]] double y_of(double value) const {
+    return 250 -
+           (218 * std::log(value / ticks_.front()) / std::log(ticks_.back() / ticks_.front()));
+  }
+
+  const series* points_;
+  metric which_;
+  std::vector<const standing*> lines_;
+  std::vector<double> ticks_;
+};
+
+struct chart_axis {
+  const char* name;
+  double (*place)(const workload&);
+  std::string (*label)(double);
+};
+
+constexpr std::array<chart_axis, 3> chart_axes{{
+    {"size", [](const workload& load) { return double(load.size); }, size_text},
+    {"depth", [](const workload& load) { return double(load.depth); }, number_text},
+    {"connections", [](const workload& load) { return double(load.connections); }, number_text},
+}};
+
+/// What the workloads of one series have in common.
+std::string series_title(const workload& load, std::string_view axis) {
+  std::string title = to_string(load.op);
+  if (axis != "size" && load.op != operation::null)
+    title += " " + size_text(double(load.size));
+  if (axis != "depth")
+    title += fmt::format(", depth {}", load.depth);
+  if (axis != "connections" && load.connections != 1)
+    title += fmt::format(", {} connections", load.connections);
+  return title;
+}
+
+std::string charts_along(const comparison& results, const chart_axis& axis) {
+  std::vector<std::string> titles;
+  std::map<std::string, series> groups;
+  for (const heat& one : results.heats) {
+    const std::string title = series_title(one.load, axis.name);
+    series& points = groups[title];
+    if (points.emplace(axis.place(one.load), &one).second && points.size() == 2)
+      titles.push_back(title);
+  }
+  std::string html;
+  for (const std::string& title : titles) {
+    const series& points = groups[title];
+    const bool has_bytes = points.rbegin()->second->load.size != 0;
+    html +=
+        chart(points, has_bytes ? &figures::bytes_per_second : &figures::calls_per_second)
+            .draw(fmt::format("{}: {}/s by {}", title, has_bytes ? "bytes" : "calls", axis.name),
+                  axis.label);
+    html += chart(points, &figures::p50_us)
+                .draw(fmt::format("{}: p50 in µs by {}", title, axis.name), axis.label);
+  }
+  if (html.empty())
+    return html;
+  return fmt::format("<h2>By {}</h2>\n<p class=note>Logarithmic axes. Points are medians, and "
+                     "whiskers span the rounds.</p>\n<div class=charts>\n{}</div>\n",
+                     axis.name, html);
+}
+
+std::string html_table(const heat& one) {
+  std::string html =
+      fmt::format("<h3>{}</h3>\n<div class=scroll><table class=figures>\n", title_of(one.load));
+  for (const char* tag = "th"; const auto& row : cells_of(one)) {
+    html += "<tr>";
+    for (const std::string& cell : row)
+      html += fmt::format("<{0}>{1}</{0}>", tag, escaped(cell));
+    html += "</tr>\n";
+    tag = "td";
+  }
+  html += "</table></div>\n";
+  for (const standing& each : one.standings)
+    if (each.kind == contender::tirpc && !each.detail.empty())
+      html += fmt::format("<p class=note>{}: {}.</p>\n", escaped(each.name), escaped(each.detail));
+  return html;
+}
+
+} // namespace
+
+std::string to_html(const comparison& results) {
+  std::string html = page_head;
+  if (results.software_rdma)
+    html += fmt::format("<p class=notice>{}</p>\n", escaped(software_notice));
+  html += "<table>\n";
+  for (const auto& [name, value] : results.settings)
+    html += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", escaped(name), escaped(value));
+  html += "</table>\n";
+
+  std::string wins;
+  for (const heat& one : results.heats)
+    if (const std::string winners = one.tcp_winners(); !winners.empty())
+      wins += fmt::format("<li><b>{}:</b> {}.</li>\n", title_of(one.load), escaped(winners));
+  html += "<h2>Where TCP wins</h2>\n" + (wins.empty() ? "<p>In none of the comparisons made.</p>\n"
+                                                      : "<ul>\n" + wins + "</ul>\n");
+
+  for (const chart_axis& axis : chart_axes)
+    html += charts_along(results, axis);
+  html += fmt::format("<h2>All figures</h2>\n<p>{}</p>\n", escaped(table_legend));
+  for (const heat& one : results.heats)
+    html += html_table(one);
+  return html + "</body></html>\n";
+}
+
+} // namespace rpcrdma::bench

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "program/results.hpp"
+
+#include "load/host.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace rpcrdma::bench {
+namespace {
+
+spread spread_of(std::vector<double> values) {
+  std::erase_if(values, [](double value) { return std::isnan(value); });
+  if (values.empty())
+    values.push_back(std::numeric_limits<double>::quiet_NaN());
+  std::ranges::sort(values);
+  return {(values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2, values.front(),
+          values.back()};
+}
+
+double speed_ratio(const heat& one, const standing& first, const standing& second) {
+  std::vector<double> ratios;
+  for (std::size_t round = 0; round < first.rounds.size(); ++round) {
+    const figures& ours = first.rounds[round];
+    const figures& theirs = second.rounds[round];
+    ratios.push_back(one.is_about_latency() ? theirs.p50_us / ours.p50_us
+                                            : ours.calls_per_second / theirs.calls_per_second);
+  }
+  return spread_of(std::move(ratios)).median;
+}
+
+std::string aligned(const cells& table) {
+  std::vector<std::size_t> widths(table.front().size());
+  for (const auto& row : table)
+    for (std::size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
+  std::string text;
+  for (const auto& row : table) {
+    text += fmt::format("  {:<{}}", row.front(), widths.front());
+    for (std::size_t column = 1; column < row.size(); ++column)
+      text += fmt::format("  {:>{}}", row[column], widths[column]);
+    text.erase(text.find_last_not_of(' ') + 1) += '\n';
+  }
+  return text;
+}
+
+} // namespace
+
+spread standing::of(metric which) const {
+  std::vector<double> values;
+  values.reserve(rounds.size());
+  for (const figures& round : rounds)
+    values.push_back(round.*which);
+  return spread_of(std::move(values));
+}
+
+bool heat::is_about_latency() const noexcept {
+  return load.rate > 0 || load.depth * load.connections == 1;
+}
+
+double heat::library_against(const standing& other) const {
+  double alike = std::numeric_limits<double>::quiet_NaN();
+  double any = alike;
+  for (const standing& ours : standings) {
+    if (ours.kind != contender::library || other.kind == contender::library)
+      continue;
+    const double ratio = speed_ratio(*this, ours, other);
+    any = std::fmax(any, ratio);
+    if (ours.spins == other.spins)
+      alike = std::fmax(alike, ratio);
+  }
+  return std::isnan(alike) ? any : alike;
+}
+
+std::string heat::tcp_winners() const {
+  std::vector<std::string> winners;
+  for (const standing& other : standings) {
+    const double ratio = library_against(other);
+    if ((other.kind == contender::tirpc || other.kind == contender::pipelined) && ratio < 0.995)
+      winners.push_back(fmt::format("{}, by {:.0f}%", other.name, (100 / ratio) - 100));
+  }
+  return fmt::format("{}", fmt::join(winners, "; "));
+}
+
+std::string size_text(double bytes) {
+  if (bytes != 0 && std::fmod(bytes, 0x1p20) == 0)
+    return fmt::format("{:.0f} MiB", bytes / 0x1p20);
+  if (bytes != 0 && std::fmod(bytes, 0x1p10) == 0)
+    return fmt::format("{:.0f} KiB", bytes / 0x1p10);
+  return fmt::format("{:.0f} B", bytes);
+}
+
+std::string number_text(double value) {
+  if (!std::isfinite(value))
+    return "-";
+  for (const auto& [unit, letter] : {std::pair{1e9, 'G'}, {1e6, 'M'}, {1e3, 'k'}})
+    if (value >= unit * 0.9995)
+      return fmt::format("{:.3g}{}", value / unit, letter);
+  return fmt::format("{:.3g}", value);
+}
+
+std::string title_of(const workload& load) {
+  std::string title = to_string(load.op);
+  if (load.op != operation::null)
+    title += " " + size_text(static_cast<double>(load.size));
+  title += fmt::format(", depth {}", load.depth);
+  if (load.connections != 1)
+    title += fmt::format(", {} connections", load.connections);
+  if (load.rate > 0)
+    title += fmt::format(", at {} calls/s", number_text(load.rate));
+  return title;
+}
+
+cells cells_of(const heat& one) {
+  cells table{{"contender", "calls/s", "spread", "bytes/s", "p50 us", "p99 us", "p99.9 us",
+               "CPU us/call", "CPU s/GiB", "ours"}};
+  if (one.load.rate > 0)
+    table.front().emplace_back("not sent");
+  for (const standing& each : one.standings) {
+    const auto median = [&each](metric which) { return number_text(each.of(which).median); };
+    const bool has_bytes = one.load.size != 0;
+    const spread rate = each.of(&figures::calls_per_second);
+    const double ratio = one.library_against(each);
+    table.push_back(
+        {each.name, number_text(rate.median), number_text(rate.low) + ".." + number_text(rate.high),
+         has_bytes ? median(&figures::bytes_per_second) : "-", median(&figures::p50_us),
+         median(&figures::p99_us), median(&figures::p999_us),
+         median(&figures::client_cpu_us_per_call) + "+" + median(&figures::server_cpu_us_per_call),
+         has_bytes
+             ? median(&figures::client_cpu_s_per_gib) + "+" + median(&figures::server_cpu_s_per_gib)
+             : "-",
+         std::isnan(ratio) ? "" : fmt::format("{:.2f}x", ratio)});
+    if (one.load.rate > 0)
+      table.back().push_back(median(&figures::calls_not_sent));
+  }
+  return table;
+}
+
+std::string to_text(const comparison& results) {
+  std::string text;
+  for (const auto& [name, value] : results.settings)
+    text += fmt::format("{:<10} {}\n", name, value);
+  text += fmt::format("\n{}\n", table_legend);
+  if (results.software_rdma)
+    text += fmt::format("{}\n", software_notice);
+  for (const heat& one : results.heats) {
+    text += fmt::format("\n{}\n{}", title_of(one.load), aligned(cells_of(one)));
+    for (const standing& each : one.standings)
+      if (each.kind == contender::tirpc && !each.detail.empty())
+        text += fmt::format("  {}: {}.\n", each.name, each.detail);
+    if (const std::string winners = one.tcp_winners(); !winners.empty())
+      text += fmt::format("  TCP wins: {}.\n", winners);
+  }
+  return text;
+}
+
+std::string to_text(const setup& client, const round_result& result) {
+  const figures& got = result.measured;
+  std::string text =
+      fmt::format("{}, {}, to {}\n", title_of(client.load),
+                  client.threads.poll ? "spinning" : "sleeping", client.address.to_string());
+  if (!result.negotiated.empty())
+    text += fmt::format("  connection  {}\n", result.negotiated);
+  text += fmt::format("  calls       {:.0f} in {:.2f} s{}\n", got.calls, got.seconds,
+                      client.load.check ? ", every payload checked" : "");
+  if (got.calls_not_sent > 0)
+    text += fmt::format("  not sent    {:.0f}: the rate is too high\n", got.calls_not_sent);
+  text += fmt::format("  rate        {:.0f} calls/s, {:.1f} MB/s\n", got.calls_per_second,
+                      got.bytes_per_second / 1e6);
+  text +=
+      fmt::format("  latency     p50 {:.1f} us, p99 {:.1f} us, p99.9 {:.1f} us, max {:.1f} us\n",
+                  got.p50_us, got.p99_us, got.p999_us, got.max_us);
+  text += fmt::format(
+      "  client CPU  {:.2f} us/call{}\n", got.client_cpu_us_per_call,
+      client.load.size == 0 ? "" : ", " + number_text(got.client_cpu_s_per_gib) + " s/GiB");
+  if (is_software_device(result.device))
+    text += fmt::format("{}\n", software_notice);
+  return text;
+}
+
+} // namespace rpcrdma::bench

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The programs, as a user runs them. Nothing here depends on how fast they are.
+
+#include "support/catch.hpp"
+#include "support/process.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <set>
+
+namespace rpcrdma::test {
+namespace {
+
+command with(command words, const command& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+nlohmann::json json_from(const command& words) {
+  const outcome done = run(words);
+  INFO(done.err);
+  REQUIRE(done.status == 0);
+  return nlohmann::json::parse(done.out);
+}
+
+void check_figures(const nlohmann::json& got, double size) {
+  CHECK(got["calls"] > 0);
+  const double rate = got["calls_per_second"];
+  CHECK(std::abs((rate * got["seconds"].get<double>()) - got["calls"].get<double>()) < 0.01);
+  CHECK(std::abs(got["bytes_per_second"].get<double>() - (rate * size)) < 1);
+  CHECK(got["p50_us"] > 0);
+  CHECK(got["p50_us"] <= got["p99_us"]);
+  CHECK(got["p99_us"] <= got["p999_us"]);
+  CHECK(got["p999_us"] <= got["max_us"]);
+}
+
+void check_refusal(const command& words, int status, std::string_view cause) {
+  const outcome done = run(with({"rpcrdma-bench"}, words));
+  INFO(done.err);
+  CHECK(done.status == status);
+  CHECK(done.err.find(cause) != std::string::npos);
+}
+
+const command briefly{"--seconds", "0.005", "--warm-up", "0", "--check", "--json"};
+
+TEST_CASE("run moves checked payloads of awkward sizes") {
+  const std::string scheme = GENERATE("iwarp", "tcp");
+  server_process server({"rpcrdma-bench", "serve", "--listen", scheme + "://127.0.0.1:0",
+                         "--threads", "2", "--stats"});
+  const command base = with({"rpcrdma-bench", "run", server.url(), "--depth", "3"}, briefly);
+  check_figures(json_from(with(base, {"--op", "null", "--poll", "--idle", "3"})), 0);
+  for (const char* op : {"read", "write"})
+    for (const int size : {0, 1, 4001, 1048576}) {
+      const auto got =
+          json_from(with(base, {"--op", op, "--size", std::to_string(size), "--threads", "2"}));
+      check_figures(got, size);
+      CHECK(got["software_rdma"] == (scheme == "iwarp"));
+    }
+  check_refusal({"run", server.url(), "--op", "read", "--size", "2MiB", "--max-payload", "2MiB"}, 1,
+                scheme == "tcp" ? "--max-payload" : "");
+
+  const outcome end = server.stop();
+  CHECK(end.status == 0);
+  if (scheme == "iwarp") {
+    CHECK(end.counter("read_chunks") > 0);
+    CHECK(end.counter("write_chunks") > 0);
+  }
+}
+
+TEST_CASE("compare runs every contender against serve, which announces none of their ports") {
+  server_process server({"rpcrdma-bench", "serve", "--listen", "iwarp://127.0.0.1:0", "--poll"});
+  const auto got = json_from(with({"rpcrdma-bench", "compare", server.url(), "--size", "70001",
+                                   "--depth", "2", "--rounds", "1", "--op", "read,write"},
+                                  briefly));
+  CHECK(got["software_rdma"] == true);
+  REQUIRE(got["workloads"].size() == 2);
+  for (const auto& workload : got["workloads"]) {
+    std::set<std::string> names;
+    for (const auto& each : workload["contenders"]) {
+      names.insert(each["name"].get<std::string>());
+      check_figures(each["rounds"].at(0), 70001);
+      CHECK(each["server_cpu_us_per_call"] > 0);
+      CHECK(each["client_cpu_s_per_gib"] > 0);
+    }
+    CHECK(names == std::set<std::string>{"librpcrdma, spinning", "librpcrdma, sleeping",
+                                         "pipelined TCP, spinning", "pipelined TCP, sleeping",
+                                         "libtirpc, one connection", "libtirpc, at its best",
+                                         "bare socket, spinning"});
+  }
+  check_figures(json_from(with({"rpcrdma-bench", "run", server.url()}, briefly)), 0);
+  const outcome end = server.stop();
+  CHECK(end.status == 0);
+  CHECK(end.out == "listening on " + server.url() + "\n");
+}
+
+TEST_CASE("compare starts its own server, and writes a page that needs nothing else") {
+  const temporary_directory folder;
+  const outcome done =
+      run({"rpcrdma-bench", "compare", "--op", "read", "--size", "0,4k", "--depth", "1,2", "--only",
+           "library,bare", "--sleep", "--rounds", "2", "--seconds", "0.002", "--warm-up", "0",
+           "--report", folder / "report.html"});
+  INFO(done.err);
+  REQUIRE(done.status == 0);
+  CHECK(done.out.find("read 4 KiB, depth 2") != std::string::npos);
+  const std::string page = read_file(folder / "report.html");
+  for (const char* wanted : {"Software RDMA", "By size", "By depth", "<polyline", "Linux"})
+    CHECK(page.find(wanted) != std::string::npos);
+  for (const char* unwanted : {"<script", "src=", "href=", "nan", "inf,"})
+    CHECK(page.find(unwanted) == std::string::npos);
+}
+
+TEST_CASE("the benchmark names what is wrong with its command line") {
+  const std::string unused = "iwarp://127.0.0.1:0";
+  check_refusal({"run", unused, "--op", "erase"}, 2, "--op");
+  check_refusal({"run", unused, "--depth", "0"}, 2, "--depth");
+  check_refusal({"run", unused, "--seconds", "nan"}, 2, "--seconds");
+  check_refusal({"run", unused, "--op", "read", "--size", "2MiB"}, 2, "--max-payload");
+  check_refusal({"compare", "--depth", "1,0"}, 2, "--depth");
+  check_refusal({"compare", "tcp://127.0.0.1:0"}, 2, "rdma://");
+  const temporary_directory folder;
+  check_refusal({"compare", "--report", folder / "absent/report.html"}, 1, "cannot write");
+}
+
+TEST_CASE("every microbenchmark runs, and gets the result that it expects") {
+  const auto got =
+      json_from({"rpcrdma-microbench", "--benchmark_min_time=0.0001", "--benchmark_format=json"});
+  CHECK(got["benchmarks"].size() > 20);
+  for (const auto& each : got["benchmarks"])
+    CHECK(each.value("error_message", "").empty());
+}
+
+} // namespace
+} // namespace rpcrdma::test
