@@ -1,1 +1,3 @@
 add_subdirectory(nfs3)
+add_subdirectory(c)
+add_subdirectory(rpcgen)

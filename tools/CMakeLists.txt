@@ -8,7 +8,7 @@ target_include_directories(rpcrdma_cli PUBLIC .)
 target_compile_definitions(rpcrdma_cli PRIVATE RPCRDMA_PROJECT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rpcrdma_cli PUBLIC rpcrdma::static CLI11::CLI11 fmt::fmt Threads::Threads)
 
-rpcrdma_program(rpcrdma SOURCES main.cpp LIBRARIES rpcrdma_cli)
+rpcrdma_program(rpcrdma INSTALL SOURCES main.cpp LIBRARIES rpcrdma_cli)
 
 # Each subcommand is the library rpcrdma_NAME, in the folder NAME.
 file(GLOB subcommands CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)

@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: BSD-3-Clause
+//
+// The CLIENT. A calling thread encodes, hands the message to the engine's thread, sleeps until the
+// call completes, and decodes.
+#include "tirpc/engine_thread.hpp"
+#include "tirpc/status.hpp"
+#include "tirpc/xdr_stream.hpp"
+
+#include <array>
+#include <future>
+#include <mutex>
+#include <optional>
+#include <random>
+
+namespace rpcrdma::tirpc {
+namespace {
+
+/// An XDR routine and what it works on. As in libtirpc, no routine means no data.
+struct xdr_object {
+  xdr_object(xdrproc_t how, void* what) noexcept
+      : routine(how != nullptr ? how : xdr_routine(xdr_void)), where(static_cast<char*>(what)) {}
+
+  xdrproc_t routine;
+  char* where;
+};
+
+/// The range that libtirpc's own clients accept.
+bool is_valid(const timeval& time) noexcept {
+  return time.tv_sec >= 0 && time.tv_sec <= 100'000'000 && time.tv_usec >= 0 &&
+         time.tv_usec <= 1'000'000;
+}
+
+/// Gives a failure that has no more to it than libtirpc's status a text as well.
+rpc_err explained(rpc_err status, errc code, bool may_have_run) {
+  c::report(error(code, clnt_sperrno(status.re_status), may_have_run));
+  return status;
+}
+
+class caller {
+public:
+  caller(const url& address, rpcprog_t program, rpcvers_t version, const settings& wanted);
+  caller(const caller&) = delete;
+  caller& operator=(const caller&) = delete;
+  ~caller() { disconnect(); }
+
+  CLIENT* handle() noexcept { return &handle_; }
+
+private:
+  static caller& of(CLIENT* handle) noexcept { return *static_cast<caller*>(handle->cl_private); }
+
+  void connect(const url& address, const connection_options& transport);
+  void disconnect() noexcept;
+  void fill_handle();
+
+  clnt_stat call(rpcproc_t procedure, xdr_object arguments, xdr_object results,
+                 timeval timeout) noexcept;
+  rpc_err attempt(rpcproc_t procedure, xdr_object arguments, xdr_object results,
+                  std::chrono::nanoseconds timeout, bool& refreshed);
+  std::chrono::nanoseconds choose_timeout(const timeval& given);
+  rpc_err encode_header(XDR* stream, rpcproc_t procedure);
+  reply exchange(message rpc_call, std::chrono::nanoseconds timeout);
+  rpc_err decode_reply(const message& body, xdr_object results, bool& refreshed);
+  rpc_err judge(rpc_msg& header, bool& refreshed);
+  bool control(u_int request, void* value) noexcept;
+
+  CLIENT handle_{};
+  std::string url_;
+  std::string netid_;
+  transport_address server_;
+
+  std::mutex mutex_; ///< Guards these, and the state of `cl_auth`.
+  std::uint32_t program_;
+  std::uint32_t version_;
+  std::uint32_t last_xid_ = std::random_device()();
+  timeval timeout_{.tv_sec = 25, .tv_usec = 0};
+  bool timeout_is_fixed_ = false;
+  rpc_err last_status_{};
+
+  std::optional<std::promise<endpoint>> connecting_; ///< The engine thread's, as is `client_`.
+  engine_thread thread_;
+  std::optional<client> client_;
+};
+
+caller::caller(const url& address, rpcprog_t program, rpcvers_t version, const settings& wanted)
+    : url_(address.to_string()), program_(program), version_(version), thread_(wanted.owner) {
+  try {
+    connect(address, wanted.transport);
+    fill_handle();
+  } catch (...) {
+    disconnect();
+    throw;
+  }
+}
+
+void caller::connect(const url& address, const connection_options& transport) {
+  auto connected = connecting_.emplace().get_future();
+  client_options options{.transport = transport};
+  options.on_connect = [this](const connection& link) {
+    if (auto waiter = std::exchange(connecting_, std::nullopt))
+      waiter->set_value(link.info().peer);
+  };
+  options.on_close = [this](const connection&, const error& why) {
+    if (auto waiter = std::exchange(connecting_, std::nullopt))
+      waiter->set_exception(std::make_exception_ptr(exception(why)));
+  };
+  thread_.invoke([&] { client_.emplace(thread_.driver(), address, std::move(options)); });
+
+  const endpoint peer = connected.get();
+  netid_ = netid_of(peer);
+  server_ = transport_address(peer);
+}
+
+void caller::disconnect() noexcept {
+  c::guarded([this] { thread_.invoke([this] { client_.reset(); }); });
+}
+
+void caller::fill_handle() {
+  static CLIENT::clnt_ops operations{
+      .cl_call =
+          [](CLIENT* handle, rpcproc_t procedure, xdrproc_t encode, void* arguments,
+             xdrproc_t decode, void* results, timeval timeout) {
+            return of(handle).call(procedure, {encode, arguments}, {decode, results}, timeout);
+          },
+      .cl_abort = [](CLIENT*) {},
+      .cl_geterr =
+          [](CLIENT* handle, rpc_err* status) {
+            const std::scoped_lock lock(of(handle).mutex_);
+            *status = of(handle).last_status_;
+          },
+      .cl_freeres = [](CLIENT*, xdrproc_t routine,
+                       void* results) { return free_decoded(routine, results); },
+      .cl_destroy = [](CLIENT* handle) { delete &of(handle); },
+      .cl_control = [](CLIENT* handle, u_int request, void* value) -> bool_t {
+        return of(handle).control(request, value) ? TRUE : FALSE;
+      },
+  };
+  handle_.cl_auth = authnone_create();
+  if (handle_.cl_auth == nullptr)
+    throw std::bad_alloc();
+  handle_.cl_ops = &operations;
+  handle_.cl_private = this;
+  handle_.cl_netid = netid_.data();
+  handle_.cl_tp = url_.data();
+}
+
+clnt_stat caller::call(rpcproc_t procedure, xdr_object arguments, xdr_object results,
+                       timeval timeout) noexcept {
+  constexpr int max_refreshes = 2;
+  rpc_err status{};
+  const int failed = c::guarded([&] {
+    const auto limit = choose_timeout(timeout);
+    bool refreshed = true;
+    for (int round = 0; refreshed && round <= max_refreshes; ++round) {
+      refreshed = false;
+      status = attempt(procedure, arguments, results, limit, refreshed);
+    }
+  });
+  if (failed != RPCRDMA_OK)
+    status = call_status(*rpcrdma_last_error());
+
+  const std::scoped_lock lock(mutex_);
+  last_status_ = status;
+  return status.re_status;
+}
+
+std::chrono::nanoseconds caller::choose_timeout(const timeval& given) {
+  const std::scoped_lock lock(mutex_);
+  if (!timeout_is_fixed_ && is_valid(given))
+    timeout_ = given;
+  const auto limit =
+      std::chrono::seconds(timeout_.tv_sec) + std::chrono::microseconds(timeout_.tv_usec);
+  if (limit.count() == 0)
+    throw exception(errc::unsupported, "a time-out of zero asks for a call without a reply, which "
+                                       "would never return its RPC-over-RDMA credit");
+  return limit;
+}
+
+rpc_err caller::attempt(rpcproc_t procedure, xdr_object arguments, xdr_object results,
+                        std::chrono::nanoseconds timeout, bool& refreshed) {
+  xdr_encoder encoder([this](std::size_t size) { return thread_.owner().try_allocate(size); });
+  if (const rpc_err status = encode_header(encoder.stream(), procedure);
+      status.re_status != RPC_SUCCESS)
+    return status;
+  if (AUTH_WRAP(handle_.cl_auth, encoder.stream(), arguments.routine, arguments.where) == FALSE)
+    return explained(make_status(RPC_CANTENCODEARGS), errc::bad_message, false);
+
+  const reply answer = exchange(encoder.finish(), timeout);
+  return decode_reply(answer.body(), results, refreshed);
+}
+
+rpc_err caller::encode_header(XDR* stream, rpcproc_t procedure) {
+  // An authenticator may read back what precedes it, so it gets a stream in plain memory.
+  alignas(std::int32_t) std::array<char, wire::max_rpc_header_size> bytes{};
+  XDR memory{};
+  xdrmem_create(&memory, bytes.data(), bytes.size(), XDR_ENCODE);
+
+  const std::scoped_lock lock(mutex_);
+  rpc_msg start{};
+  start.rm_xid = ++last_xid_;
+  start.rm_call.cb_prog = program_;
+  start.rm_call.cb_vers = version_;
+  wire::call_header header;
+  if (handle_.cl_auth == nullptr || xdr_callhdr(&memory, &start) == FALSE ||
+      xdr_uint32_t(&memory, &procedure) == FALSE ||
+      AUTH_MARSHALL(handle_.cl_auth, &memory) == FALSE ||
+      wire::decode(std::as_bytes(std::span(bytes)), header) != wire::status::ok ||
+      XDR_PUTBYTES(stream, bytes.data(), XDR_GETPOS(&memory)) == FALSE)
+    return explained(make_status(RPC_CANTENCODEARGS), errc::bad_message, false);
+
+  if (header.credential.flavor == wire::auth_flavor::gss) {
+    c::report(error(errc::unsupported, "the libtirpc adapter does not carry RPCSEC_GSS"));
+    return auth_status(AUTH_FAILED);
+  }
+  return make_status(RPC_SUCCESS);
+}
+
+reply caller::exchange(message rpc_call, std::chrono::nanoseconds timeout) {
+  std::promise<std::pair<error, reply>> completion;
+  auto completed = completion.get_future();
+  thread_.driver().post([this, timeout, rpc_call = std::move(rpc_call),
+                         completion = std::move(completion)]() mutable {
+    client_->call(std::move(rpc_call), {.timeout = timeout},
+                  [completion = std::move(completion)](const error& failure, reply answer) mutable {
+                    completion.set_value({failure, std::move(answer)});
+                  });
+  });
+  auto [failure, answer] = completed.get();
+  if (failure)
+    throw exception(failure);
+  return std::move(answer);
+}
+
+rpc_err caller::decode_reply(const message& body, xdr_object results, bool& refreshed) {
+  std::array<char, MAX_AUTH_BYTES> verifier{};
+  rpc_msg header{};
+  header.acpted_rply.ar_verf.oa_base = verifier.data();
+  header.acpted_rply.ar_results.proc = xdr_routine(xdr_void);
+
+  xdr_decoder decoder(body);
+  if (xdr_replymsg(decoder.stream(), &header) == FALSE)
+    return explained(make_status(RPC_CANTDECODERES), errc::bad_reply, true);
+  if (const rpc_err status = judge(header, refreshed); status.re_status != RPC_SUCCESS)
+    return explained(status, errc::refused, true);
+  if (AUTH_UNWRAP(handle_.cl_auth, decoder.stream(), results.routine, results.where) == FALSE)
+    return explained(make_status(RPC_CANTDECODERES), errc::bad_reply, true);
+  return make_status(RPC_SUCCESS);
+}
+
+rpc_err caller::judge(rpc_msg& header, bool& refreshed) {
+  rpc_err status{};
+  _seterr_reply(&header, &status);
+
+  const std::scoped_lock lock(mutex_);
+  if (status.re_status == RPC_AUTHERROR)
+    refreshed = AUTH_REFRESH(handle_.cl_auth, &header) != FALSE;
+  else if (status.re_status == RPC_SUCCESS &&
+           AUTH_VALIDATE(handle_.cl_auth, &header.acpted_rply.ar_verf) == FALSE)
+    return auth_status(AUTH_INVALIDRESP);
+  return status;
+}
+
+bool caller::control(u_int request, void* value) noexcept {
+  if (request == CLSET_FD_CLOSE) // The connection does end with the handle.
+    return true;
+  if (value == nullptr)
+    return false;
+  auto* number = static_cast<std::uint32_t*>(value);
+  auto* time = static_cast<timeval*>(value);
+
+  const std::scoped_lock lock(mutex_);
+  switch (request) {
+  case CLSET_TIMEOUT:
+    if (!is_valid(*time))
+      return false;
+    timeout_ = *time;
+    timeout_is_fixed_ = true;
+    return true;
+  case CLGET_TIMEOUT:
+    *time = timeout_;
+    return true;
+  case CLGET_SERVER_ADDR:
+    std::memcpy(value, server_.view().buf, server_.view().len);
+    return true;
+  case CLGET_SVC_ADDR:
+    *static_cast<netbuf*>(value) = server_.view();
+    return true;
+  case CLGET_XID: // Of the previous call.
+    *number = last_xid_;
+    return true;
+  case CLSET_XID: // Of the next call.
+    last_xid_ = *number - 1;
+    return true;
+  case CLGET_VERS:
+    *number = version_;
+    return true;
+  case CLSET_VERS:
+    version_ = *number;
+    return true;
+  case CLGET_PROG:
+    *number = program_;
+    return true;
+  case CLSET_PROG:
+    program_ = *number;
+    return true;
+  default:
+    return false;
+  }
+}
+
+} // namespace
+
+extern "C" CLIENT* rpcrdma_clnt_create(const char* url, rpcprog_t program, rpcvers_t version,
+                                       const rpcrdma_tirpc_options* options) {
+  CLIENT* handle = nullptr;
+  const int failed = c::guarded([&] {
+    handle = (new caller(c::required_text(url, "the URL"), program, version, settings(options)))
+                 ->handle();
+  });
+  if (failed != RPCRDMA_OK) {
+    rpc_createerr.cf_error = create_status(*rpcrdma_last_error());
+    rpc_createerr.cf_stat = rpc_createerr.cf_error.re_status;
+  }
+  return handle;
+}
+
+} // namespace rpcrdma::tirpc

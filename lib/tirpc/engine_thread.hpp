@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include "c/handles.hpp"
+
+#include <rpcrdma/tirpc.h>
+
+#include <thread>
+
+namespace rpcrdma::tirpc {
+
+/// `rpcrdma_tirpc_options`, checked and with the defaults filled in.
+struct settings {
+  explicit settings(const rpcrdma_tirpc_options* options);
+
+  std::shared_ptr<c::logging_context> owner;
+  connection_options transport;
+};
+
+/// An engine on a thread of its own. The kernel refuses a thread's RDMA descriptors once it has
+/// changed identity, as a file server's threads do for each request. So whatever opens, uses or
+/// closes one runs here.
+class engine_thread {
+public:
+  explicit engine_thread(std::shared_ptr<c::logging_context> owner);
+  engine_thread(const engine_thread&) = delete;
+  engine_thread& operator=(const engine_thread&) = delete;
+  ~engine_thread();
+
+  [[nodiscard]] context& owner() const noexcept { return owner_->core; }
+  [[nodiscard]] engine& driver() const noexcept { return *engine_; }
+  void log(log_level level, std::string_view line) const;
+
+  /// Runs `task` on the thread, waits for it, and throws what it threw.
+  void invoke(std::function<void()> task) const;
+
+private:
+  void run() noexcept;
+
+  std::shared_ptr<c::logging_context> owner_;
+  std::unique_ptr<engine> engine_;
+  bool stopping_ = false; ///< The thread's own.
+  std::thread thread_;
+};
+
+/// The netid of RFC 5666, section 12, for an address.
+const char* netid_of(const endpoint& address) noexcept;
+
+/// An address in the form that libtirpc hands out.
+class transport_address {
+public:
+  transport_address() noexcept = default;
+  explicit transport_address(const endpoint& address) noexcept : size_(address.size()) {
+    std::memcpy(&storage_, address.data(), size_);
+  }
+  [[nodiscard]] netbuf view() noexcept { return {sizeof storage_, size_, &storage_}; }
+
+private:
+  sockaddr_storage storage_{};
+  socklen_t size_ = 0;
+};
+
+} // namespace rpcrdma::tirpc

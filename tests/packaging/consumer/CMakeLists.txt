@@ -1,0 +1,28 @@
+# A project that uses librpcrdma. tests/packaging/run copies it, with the examples, out of the tree.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES ${LANGUAGES})
+
+if(REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(rpcrdma GIT_REPOSITORY ${REPOSITORY} GIT_TAG main)
+  FetchContent_MakeAvailable(rpcrdma)
+else()
+  find_package(rpcrdma 0.1 REQUIRED COMPONENTS ${COMPONENTS})
+endif()
+
+function(consume name library)
+  if(TARGET rpcrdma::${library})
+    add_executable(${name} ${ARGN})
+    target_link_libraries(${name} PRIVATE rpcrdma::${library})
+  endif()
+endfunction()
+
+consume(c_shared rpcrdma c/client.c)
+consume(c_static static c/client.c)
+if(CXX IN_LIST LANGUAGES)
+  consume(cpp_shared rpcrdma client.cpp)
+  consume(cpp_static static client.cpp)
+endif()
+set(rpcgen_client rpcgen/client.c rpcgen/tcp.c rpcgen/reverse_clnt.c rpcgen/reverse_xdr.c)
+consume(rpcgen_shared tirpc ${rpcgen_client})
+consume(rpcgen_static tirpc_static ${rpcgen_client})
