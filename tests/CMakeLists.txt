@@ -3,7 +3,7 @@ find_package(Catch2 REQUIRED)
 # Optimising tests would only lengthen the build. The library under them stays as configured.
 add_compile_options(-O0)
 
-add_library(rpcrdma_test_main STATIC support/main.cpp support/process.cpp)
+add_library(rpcrdma_test_main STATIC support/main.cpp support/process.cpp support/capture.cpp)
 target_include_directories(rpcrdma_test_main PUBLIC .)
 target_link_libraries(rpcrdma_test_main PUBLIC Catch2::Catch2 rpcrdma_internal)
 target_compile_definitions(rpcrdma_test_main PUBLIC

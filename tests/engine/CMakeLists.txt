@@ -1,0 +1,1 @@
+rpcrdma_test(engine LIBRARIES Threads::Threads)

@@ -1,0 +1,2 @@
+rpcrdma_test(transport LIBRARIES rpcrdma_fabric_fixture Threads::Threads)
+set_target_properties(test_transport PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)

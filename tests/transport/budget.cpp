@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: BSD-3-Clause
+
+// A small budget makes things slower, not broken.
+
+#include "transport/rig.hpp"
+
+namespace rpcrdma::test {
+namespace {
+
+constexpr std::size_t mebibyte = std::size_t{1} << 20U;
+
+} // namespace
+
+TEST_CASE("more calls than the budget holds wait their turn") {
+  const registration mode = GENERATE(registration::window, registration::region);
+  pair_rig rig(simulated_fabric(mode), {.transport = with_echo_binding()},
+               {.transport = with_echo_binding()}, {.memory = mebibyte});
+  const byte_string arguments = echo_arguments({150'000});
+  int good = 0;
+  for (int count = 0; count < 20; ++count) {
+    call_record& record = rig.start(arguments);
+    record.then = [&] {
+      good += int(record.echoed(arguments));
+      record.answer = {};
+    };
+  }
+  rig.wait([&] {
+    for (const context* side : {&rig.bed.client.context, &rig.bed.server.context})
+      if (std::max(side->count("memory_mapped_bytes"), side->count("memory_registered_bytes")) >
+          mebibyte)
+        FAIL("over budget");
+    return std::ranges::all_of(rig.records, &call_record::done);
+  });
+  CHECK(good == 20);
+  CHECK(rig.bed.client.context.count("memory_waits") > 0);
+  CHECK(rig.bed.server.context.count("memory_waits") > 0);
+  rig.settle();
+  CHECK(rig.bed.server.context.count("memory_in_use_bytes") == 0);
+}
+
+TEST_CASE("what can never fit fails at once") {
+  pair_rig rig(simulated_fabric(), {}, {}, {.memory = mebibyte});
+  rig.warm_up();
+  const auto start = rig.bed.network->now();
+  const error failure = rig.finish(rig.start(byte_string(), {.max_reply = mebibyte})).failure;
+  CHECK(failure == errc::no_memory);
+  CHECK(failure.detail().find("budget is 1024 KiB") != std::string::npos);
+  CHECK(rig.bed.network->now() == start);
+
+  scripted_requester tiny(simulated_fabric(), {.transport = {.credits = 8}}, private_words(),
+                          {.memory = mebibyte});
+  CHECK(to_words(tiny.exchange(
+            header_words{.proc = 1, .reads = read_entry(0, {{}, mebibyte, 0})}.with({}))) ==
+        err_chunk(1, 8));
+}
+
+TEST_CASE("an inline call passes one that waits for memory") {
+  scripted_requester script(simulated_fabric(), {}, private_words(), {.memory = 2 * mebibyte});
+  const buffer taken = script.bed.server.context.allocate(mebibyte);
+  script.peer.send(header_words{.proc = 1, .reads = read_entry(0, {{}, mebibyte, 0})}.with({}));
+  CHECK(script.serves_a_call());
+  CHECK(script.bed.server.context.count("memory_waits") == 1);
+}
+
+TEST_CASE("a client that holds its share does not starve another") {
+  pair_rig rig(simulated_fabric(), {}, {}, {.memory = 8 * mebibyte});
+  rig.warm_up();
+  rig.hold = true;
+  for (int count = 0; count < 6; ++count)
+    rig.start(byte_string(), {.max_reply = mebibyte});
+  rig.settle();
+  CHECK((!rig.held.empty() && rig.held.size() <= 3));
+
+  rig.hold = false;
+  call_record record;
+  client other(rig.bed.client.engine, rig.bed.client_url(rig.port));
+  other.call(other.start_call(echo_program, 1, 1), {.max_reply = 100'000}, record.handler());
+  CHECK(rig.finish(record).echoed({}));
+}
+
+TEST_CASE("a peer that stalls a transfer loses its connection and its memory") {
+  pair_rig rig(simulated_fabric(), {}, {.stall_timeout = std::chrono::seconds(1)});
+  rig.hold = true;
+  rig.start(byte_string(9000), {.max_reply = 10'000});
+  rig.wait([&] { return rig.served == 1; });
+  rig.bed.network->freeze(rig.bed.client.engine);
+  rig.answer_first();
+  rig.wait([&] { return bool(rig.closed_by); });
+  CHECK(rig.closed_by == errc::timed_out);
+  CHECK(rig.bed.server.context.count("memory_in_use_bytes") == 0);
+}
+
+} // namespace rpcrdma::test
