@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "contract.hpp"
 
+#include <iostream>
+
 namespace rpcrdma::test {
 namespace {
 
@@ -143,6 +145,10 @@ TEST_CASE("a disconnect is reported once, after the Sends that came before it", 
 
 TEST_CASE("a client may give up at any point of the handshake", "[contract]") {
   FOR_EACH_FABRIC(fabric);
+  if (!fabric.cancels_connect) {
+    std::cout << "skipped: giving up a connect on " << fabric.name << ", where the kernel waits\n";
+    return;
+  }
   testbed bed(fabric);
   raw_listener door(bed);
   raw_peer hasty;

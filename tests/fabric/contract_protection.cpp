@@ -91,6 +91,7 @@ TEST_CASE("a key is dead once the peer has invalidated it", "[contract][protecti
     return;
   REQUIRE(link.server.pair->properties().can_send_invalidate);
   const exposure memory(bed, link, access);
+  INFO("This Send is short enough to go inline, which siw refuses for a Send with Invalidate.");
   tell(bed, link.server, link.client, memory.segment.handle);
   REQUIRE((link.client.received.back().invalidated == memory.segment.handle));
   if (revoked_too)

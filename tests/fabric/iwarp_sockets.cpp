@@ -296,6 +296,48 @@ TEST_CASE("a connection comes from the source address, with the type of service"
   CHECK(mismatched.failure.code() == errc::bad_address);
 }
 
+TEST_CASE("a port in use is reported with the process that holds it", "[iwarp]") {
+  const std::string host = GENERATE("127.0.0.1", "[::1]");
+  const detail::descriptor holder = iwarp::listen_on(loopback(0, host), {});
+  CHECK_THROWS_WITH(iwarp::listen_on(iwarp::local_address(holder), {}),
+                    fmt::format("cannot listen on iwarp://{0}:{1}: port {1} in use: process {2} "
+                                "(\"test_fabric\") holds it; stop that, or choose another port",
+                                host, iwarp::local_address(holder).port(), ::getpid()));
+}
+
+TEST_CASE("an exception from a receive ends that connection cleanly", "[iwarp]") {
+  accepted_socket link;
+  link.ours.on_arrival = [] { throw std::bad_alloc(); };
+  link.peer.say(joined({unchecked(send_header(1)), unchecked(send_header(2))}));
+  CHECK_THROWS_AS(link.bed.run_for(std::chrono::seconds(10)), std::bad_alloc);
+  await_failure(link.bed, link.ours);
+  CHECK(link.ours.failure.code() == errc::fabric_failure);
+}
+
+TEST_CASE("a socket that was busy is still heard after the engine stops spinning", "[iwarp]") {
+  testbed bed({.name = "iwarp", .spins = true});
+  std::deque<raw_connection> links;
+  while (links.size() < 7)
+    links.emplace_back(bed);
+  const auto make_busy = [&](raw_connection& link) {
+    for (int i = 0; i < 200; ++i)
+      tell(bed, link.client, link.server);
+  };
+  for (raw_connection& link : links) // Each displaces another.
+    make_busy(link);
+  for (raw_connection& link : links)
+    tell(bed, link.client, link.server);
+
+  make_busy(links.front());
+  for (int i = 0; i < 5000; ++i) // It goes idle.
+    bed.server.engine.run_once({});
+  make_busy(links.front());
+
+  bed.fabric.spins = false; // From here on, an engine runs only if its descriptor is readable.
+  for (raw_connection& link : links)
+    tell(bed, link.client, link.server);
+}
+
 TEST_CASE("a handshake has a time limit", "[iwarp]") {
   testbed bed({});
   const raw_listener door(bed, 0, {.handshake_timeout = 30ms});

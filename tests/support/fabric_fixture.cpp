@@ -56,7 +56,8 @@ void add_device_cases(std::vector<fabric_case>& cases, const std::string& host) 
                      .registration = mode,
                      .crc = crc,
                      .on_device = true,
-                     .checks_bounds = !device.is_rxe || mode != registration::window});
+                     .checks_bounds = !device.is_rxe || mode != registration::window,
+                     .cancels_connect = !device.is_iwarp || client != scheme::rdma});
   };
   if (device.has_windows)
     add("device-window", scheme::rdma, scheme::rdma, registration::window, false);
@@ -90,7 +91,8 @@ std::vector<fabric_case> list_fabrics() {
   if (device != nullptr && *device != '\0')
     add_device_cases(cases, device);
   else
-    std::cout << "skipped on verbs: RPCRDMA_TEST_DEVICE is not an RDMA device's IP address\n";
+    std::cout
+        << "skipped: verbs, as RPCRDMA_TEST_DEVICE is not set to an RDMA device's IP address\n";
   if (wanted != nullptr)
     std::erase_if(cases, [names = std::regex(wanted)](const fabric_case& each) {
       return !std::regex_match(each.name, names);

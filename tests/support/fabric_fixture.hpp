@@ -55,6 +55,8 @@ struct fabric_case {
   bool simulated = false;
   bool on_device = false;
   bool checks_bounds = true; ///< False for rxe's windows.
+  /// False for a client on an iWARP device: Linux holds rdma_destroy_id until the connect is over.
+  bool cancels_connect = true;
 
   /// Sets what this case decides, in client or server options or in those of a queue pair.
   template <class Options> [[nodiscard]] Options configure(Options options = {}) const {

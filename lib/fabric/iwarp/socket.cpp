@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/iwarp/socket.hpp"
 
+#include "fabric/iwarp/tcp_port_holder.hpp"
+
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -41,10 +43,8 @@ error bind_error(const char* action, const endpoint& local, int number) {
   };
   switch (number) {
   case EADDRINUSE:
-    return because(errc::address_in_use,
-                   fmt::format("port {0} in use; iWARP shares its ports with TCP, so stop the "
-                               "holder that `ss -tanp sport = :{0}` shows, or pick another port",
-                               local.port()));
+    return because(errc::address_in_use, fmt::format("port {} in use: {}", local.port(),
+                                                     describe_tcp_port_holder(local.port())));
   case EADDRNOTAVAIL:
     return because(errc::bad_address, "no interface of this host has that address");
   case EACCES:

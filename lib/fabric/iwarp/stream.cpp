@@ -164,7 +164,7 @@ bool stream::receive() {
       break;
     }
     const auto count = static_cast<std::size_t>(result);
-    receiver_.commit(to, count);
+    commit(to, count);
     total += count;
     staged += to.staged.size();
     if (count < to.size())
@@ -173,6 +173,16 @@ bool stream::receive() {
   if (total != 0 && !transmitter_.idle())
     task_.schedule();
   return total != 0;
+}
+
+void stream::commit(const receiver::destination& filled, std::size_t count) {
+  try {
+    receiver_.commit(filled, count);
+  } catch (...) {
+    // The rest of the staged bytes are gone, and with them our place in the stream.
+    lose(errc::fabric_failure, "an exception cut short the handling of a message");
+    throw;
+  }
 }
 
 /// One system call, which calls no one back. False if nothing left.

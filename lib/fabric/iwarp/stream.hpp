@@ -67,6 +67,7 @@ private:
   bool try_io() override;
   void set_watched(bool watched) override;
   bool receive();
+  void commit(const receiver::destination& filled, std::size_t count);
   bool transmit();
   bool flush();
   void report_completions();

@@ -4,7 +4,7 @@ source "$(dirname "$0")/../lib.sh"
 
 # contract ADDRESS FABRICS TESTS: tests/support/fabric_fixture.hpp names the fabrics.
 contract() {
-  RPCRDMA_TEST_DEVICE=$1 RPCRDMA_TEST_FABRICS=$2 prints "All tests passed" "$TEST_BIN/test_fabric" "$3" -d yes
+  RPCRDMA_TEST_DEVICE=$1 RPCRDMA_TEST_FABRICS=$2 prints "All tests passed" "$TEST_BIN/test_fabric" "$3"
 }
 
 check "rxe, window" contract "$RXE_ADDR" device-window "[contract]"
