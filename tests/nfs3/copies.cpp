@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "harness.hpp"
+
+#include <fstream>
+#include <future>
+#include <set>
+#include <thread>
+
+namespace nfs3::test {
+namespace {
+
+using rpcrdma::wire::load32;
+using rpcrdma::wire::store32;
+using byte_string = std::vector<std::byte>;
+
+/// Stands between nfs3_cp and the server, and lets a test change calls and replies.
+class meddler {
+public:
+  enum class verdict : std::uint8_t { pass, hold, no_space, try_later };
+  /// Gets the procedure, and the arguments after their file handle.
+  using call_hook = std::function<verdict(std::uint32_t, std::span<std::byte>)>;
+
+  meddler(const rpcrdma::url& target, call_hook on_call)
+      : on_call_(std::move(on_call)), client_(engine_, target, {.transport = options()}),
+        server_(engine_, "iwarp://127.0.0.1:0",
+                [this](rpcrdma::request asked) { relay(std::move(asked)); },
+                {.transport = options()}),
+        thread_([this] { engine_.run(); }) {}
+  meddler(const meddler&) = delete;
+  meddler& operator=(const meddler&) = delete;
+  ~meddler() { engine_.stop(); }
+
+  [[nodiscard]] std::string address() const { return server_.address().to_string(); }
+
+private:
+  static rpcrdma::connection_options options() { return {.binding = rpcrdma::nfs_binding()}; }
+
+  void relay(rpcrdma::request asked) {
+    byte_string bytes(asked.body().size());
+    asked.body().copy_to(0, bytes);
+    const auto arguments = std::span(bytes).subspan(asked.arguments().offset());
+    const std::uint32_t procedure = asked.header().procedure;
+    const verdict chosen = on_call_(procedure, arguments.subspan(4 + load32(arguments.data())));
+    if (chosen == verdict::hold) {
+      held_.push_back(std::move(asked));
+    } else if (chosen != verdict::pass) {
+      rpcrdma::message answer = asked.start_reply();
+      answer.append_u32(chosen == verdict::no_space ? NFS3ERR_NOSPC : NFS3ERR_JUKEBOX);
+      for (int absent = procedure == NFSPROC3_READ ? 1 : 2; absent != 0; --absent)
+        answer.append_u32(FALSE);
+      asked.reply(std::move(answer));
+    } else {
+      rpcrdma::message onward;
+      onward.append(bytes);
+      client_.call(
+          std::move(onward), {.repeatable = true},
+          [waiting = std::move(asked)](const rpcrdma::error& failed, rpcrdma::reply got) mutable {
+            if (!failed)
+              waiting.reply(std::move(got.body()));
+          });
+    }
+  }
+
+  call_hook on_call_;
+  rpcrdma::context context_;
+  rpcrdma::engine engine_{context_};
+  rpcrdma::client client_;
+  rpcrdma::server server_;
+  std::vector<rpcrdma::request> held_;
+  std::jthread thread_;
+};
+
+struct copying : served_folder {
+  copying() {
+    fs::create_directory(near);
+    write_file(near + "/source", content);
+    write_file(path("source"), content);
+    write_file(near + "/old", "old");
+    write_file(path("old"), "old");
+  }
+
+  [[nodiscard]] command cp(const std::string& from, const std::string& to,
+                           const command& flags = {}) const {
+    command words{"nfs3_cp", from, to, "--mount-port", std::to_string(mount_port)};
+    words.insert(words.end(), flags.begin(), flags.end());
+    return words;
+  }
+  /// From "source" on one side to "old" on the other, in many pieces.
+  [[nodiscard]] command replace_old(bool upward, const std::string& through) const {
+    const command flags{"--max-payload", "64k", "--depth", "3"};
+    return upward ? cp(near + "/source", through + path("old"), flags)
+                  : cp(through + path("source"), near + "/old", flags);
+  }
+  void check_old(bool upward, const std::string& expected) const {
+    const std::string side = upward ? top : near;
+    CHECK((read_file(side + "/old") == expected));
+    CHECK(std::distance(fs::directory_iterator(side), {}) == 2);
+  }
+
+  std::string near = folder / "near";
+  std::string content = noise(600'001);
+};
+
+bool moves_data(std::uint32_t procedure) {
+  return procedure == NFSPROC3_READ || procedure == NFSPROC3_WRITE;
+}
+
+} // namespace
+
+TEST_CASE_METHOD(copying, "nfs3_cp copies any size both ways, also in little memory") {
+  for (const std::size_t size : {0U, 1U, 4099U, 1U << 20U, 3'000'001U}) {
+    const command flags{"--stats", "--memory", size % 2 == 0 ? "64MiB" : "256k"};
+    content = noise(size);
+    write_file(near + "/source", content);
+    const outcome up = run(cp(near + "/source", address + path("copy"), flags));
+    const outcome down = run(cp(address + path("copy"), near + "/copy", flags));
+    INFO(up.err << down.err);
+    REQUIRE((up.status == 0 && down.status == 0));
+    CHECK((read_file(path("copy")) == content));
+    CHECK((read_file(near + "/copy") == content));
+    CHECK(down.out.starts_with("copied " + std::to_string(size) + " bytes in "));
+    CHECK((up.counter("read_chunks") != 0) == (size > 1));
+    CHECK((down.counter("write_chunks") != 0) == (size > 1));
+  }
+}
+
+TEST_CASE_METHOD(copying, "nfs3_cp treats destinations as cp does") {
+  fs::create_directory(path("a folder"));
+  fs::permissions(near + "/source", fs::perms::owner_all);
+  CHECK(run(cp(near + "/source", address + path("a folder"))).status == 0);
+  CHECK(status_of(path("a folder/source")).st_mode == (S_IFREG | 0700));
+  CHECK(run(cp(address + path("a folder/source"), folder / "outside")).status == 0);
+  CHECK((read_file(folder / "outside/source") == content));
+
+  fs::permissions(near + "/old", fs::perms::owner_read | fs::perms::owner_write);
+  fs::create_symlink("old", near + "/link");
+  CHECK(run(cp(address + path("source"), near + "/link")).status == 0);
+  CHECK(fs::is_symlink(near + "/link"));
+  CHECK(status_of(near + "/old").st_mode == (S_IFREG | 0600));
+  CHECK((read_file(near + "/old") == content));
+}
+
+TEST_CASE_METHOD(copying, "nfs3_cp names the cause when it cannot begin") {
+  const auto fails = [](const command& words, int status, std::string_view cause) {
+    const outcome ended = run(words);
+    INFO(ended.err);
+    CHECK(ended.status == status);
+    CHECK(ended.err.find(cause) != std::string::npos);
+  };
+  fails(cp(address + path("none"), near + "/old"), 1, "No such file");
+  fails(cp(near + "/none", address + path("old")), 1, "No such file");
+  fails(cp(near + "/source", address + path("none/new")), 1, "No such file");
+  fails(cp(near + "/source", address + path("none/")), 1, "No such file");
+  fails(cp(near + "/source", address + path("old/")), 1, "Not a directory");
+  fails(cp(address + top, near), 1, "Is a directory");
+  fails(cp(near, address + top), 1, "Is a directory");
+  fails(cp(address + near + "/source", near + "/old"), 1, "exports no directory");
+  fails(cp(near + "/source", near + "/old"), 2, "URL");
+  server->stop();
+  fails(replace_old(true, address), 1, "refused");
+  check_old(true, "old");
+  check_old(false, "old");
+}
+
+TEST_CASE_METHOD(copying, "nfs3_cp goes on after short transfers and a busy server") {
+  const bool upward = GENERATE(true, false);
+  const meddler between(address,
+                        [seen = 0](std::uint32_t procedure, std::span<std::byte> fields) mutable {
+                          if (!moves_data(procedure))
+                            return meddler::verdict::pass;
+                          const std::uint32_t count = std::min(load32(&fields[8]), 20'004U);
+                          store32(&fields[8], count);
+                          if (procedure == NFSPROC3_WRITE)
+                            store32(&fields[16], count);
+                          return ++seen == 2 ? meddler::verdict::try_later : meddler::verdict::pass;
+                        });
+  CHECK(run(replace_old(upward, between.address())).status == 0);
+  check_old(upward, content);
+}
+
+TEST_CASE_METHOD(copying, "nfs3_cp writes again what a restart before COMMIT has lost") {
+  const command words = replace_old(true, "");
+  const meddler between(
+      address, [&, lost = false](std::uint32_t procedure, std::span<std::byte> fields) mutable {
+        if (procedure == NFSPROC3_WRITE && !lost)
+          std::ranges::fill(fields.subspan(20), std::byte{});
+        if (procedure == NFSPROC3_COMMIT && !std::exchange(lost, true))
+          restart();
+        return meddler::verdict::pass;
+      });
+  CHECK(run(cp(words[1], between.address() + words[2])).status == 0);
+  check_old(true, content);
+}
+
+TEST_CASE_METHOD(copying, "nfs3_cp reads on across a restart, into a pipe, and writes from one") {
+  const std::string pipe = folder / "pipe";
+  REQUIRE(::mkfifo(pipe.c_str(), 0600) == 0);
+  process down(cp(address + path("source"), pipe, {"--max-payload", "64k", "--stats"}));
+  std::ifstream from_copy(pipe);
+  from_copy.peek();
+  restart();
+  CHECK((std::string(std::istreambuf_iterator<char>(from_copy), {}) == content));
+  CHECK(down.wait().counter("connections_opened") == 2);
+
+  process up(cp(pipe, address + path("old")));
+  std::ofstream(pipe) << content;
+  CHECK(up.wait().status == 0);
+  check_old(true, content);
+}
+
+TEST_CASE_METHOD(copying, "a copy that fails or is interrupted leaves the destination as it was") {
+  const bool upward = GENERATE(true, false);
+  const auto trouble = GENERATE(meddler::verdict::no_space, meddler::verdict::hold);
+  std::promise<void> midway;
+  const meddler between(address,
+                        [&, seen = 0](std::uint32_t procedure, std::span<std::byte>) mutable {
+                          if (!moves_data(procedure) || ++seen != 5)
+                            return meddler::verdict::pass;
+                          midway.set_value();
+                          return trouble;
+                        });
+  process copy(replace_old(upward, between.address()));
+  REQUIRE(midway.get_future().wait_for(default_limit) == std::future_status::ready);
+  const bool is_held = trouble == meddler::verdict::hold;
+  const outcome ended = is_held ? copy.stop(SIGINT) : copy.wait();
+  INFO(ended.err);
+  CHECK(ended.status == 1);
+  CHECK(ended.err.find(is_held ? "interrupted" : "No space left") != std::string::npos);
+  check_old(upward, "old");
+}
+
+} // namespace nfs3::test

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "harness.hpp"
+
+#include <sys/inotify.h>
+
+#include "protocol/unique_fd.hpp"
+
+namespace nfs3::test {
+
+TEST_CASE_METHOD(mounted, "a handle follows its file through renames and restarts") {
+  fs::create_directories(path("a/b"));
+  const file_handle file = make("a/b/file", "content");
+  const auto verifier = [&] {
+    return std::string(NFS_OK(COMMIT, fh(file), 0, 0)->verf, NFS3_WRITEVERFSIZE);
+  };
+  const std::string first = verifier();
+
+  NFS_OK(RENAME, in(root, "a"), in(root, "c"));
+  CHECK(read(file) == "content");
+  fs::rename(path("c/b"), path("moved"));
+  CHECK(read(file) == "content");
+
+  server->stop(SIGKILL);
+  fs::rename(path("moved/file"), path("c/other"));
+  start();
+  CHECK(read(file) == "content");
+  CHECK(verifier() != first);
+  CHECK(mount_export(address, top, mount_port) == root);
+
+  fs::create_hard_link(path("c/other"), path("twin"));
+  NFS_OK(REMOVE, in(find("c"), "other"));
+  CHECK(read(file) == "content");
+}
+
+TEST_CASE_METHOD(mounted, "a handle works at a depth that no path reaches") {
+  const std::string name(250, 'd');
+  std::vector<file_handle> levels{root};
+  while (levels.size() < 20)
+    levels.push_back(copy_of(NFS_OK(MKDIR, in(levels.back(), name), {})->obj.post_op_fh3_u.handle));
+  restart();
+  CHECK(probe(levels.back()) == NFS3_OK);
+  for (levels.pop_back(); !levels.empty(); levels.pop_back())
+    NFS_OK(RMDIR, in(levels.back(), name));
+}
+
+TEST_CASE_METHOD(mounted, "a handle dies with its file, even if the inode number lives on") {
+  const file_handle old = make("file", "old");
+  fs::remove(path("file"));
+  const file_handle fresh = make("file", "fresh"); // Ext4 gives it the same number.
+  CHECK(probe(old) == NFS3ERR_STALE);
+  restart();
+  CHECK(probe(old) == NFS3ERR_STALE);
+
+  file_handle other_generation = fresh;
+  ++other_generation.back();
+  CHECK(probe(other_generation) == NFS3ERR_STALE);
+  NFS_OK(REMOVE, in(root, "file"));
+  CHECK(probe(fresh) == NFS3ERR_STALE);
+  CHECK(probe("") == NFS3ERR_BADHANDLE);
+  CHECK(probe(std::string(root.size(), 'x')) == NFS3ERR_BADHANDLE);
+}
+
+TEST_CASE_METHOD(mounted, "invented handles make the server look through the export only once") {
+  const unique_fd watcher(::inotify_init1(IN_NONBLOCK));
+  REQUIRE(::inotify_add_watch(watcher.get(), top.c_str(), IN_ACCESS) >= 0);
+  const auto was_listed = [&] {
+    std::array<char, 4096> events{};
+    return ::read(watcher.get(), events.data(), events.size()) > 0;
+  };
+  file_handle invented = root;
+  for (char number = 1; number < 20; ++number) {
+    invented[12] = number; // The top of the inode number.
+    CHECK(probe(invented) == NFS3ERR_STALE);
+    CHECK(was_listed() == (number == 1));
+  }
+}
+
+TEST_CASE_METHOD(mounted, "no name leads outside the export") {
+  CHECK(find("..") == root);
+  for (const char* name : {"../outside/secret", "/etc", "../made", ""}) {
+    CHECK(NFS(LOOKUP, in(root, name))->status == NFS3ERR_ACCES);
+    CHECK(NFS(CREATE, in(root, name), {UNCHECKED, {}})->status == NFS3ERR_ACCES);
+    CHECK(NFS(REMOVE, in(root, name))->status == NFS3ERR_ACCES);
+  }
+  make("f", "");
+  CHECK(NFS(RENAME, in(root, "f"), in(root, "../f"))->status == NFS3ERR_ACCES);
+  CHECK(NFS(RENAME, in(root, ".."), in(root, "g"))->status == NFS3ERR_INVAL);
+  CHECK(NFS(MKDIR, in(root, ".."), {})->status == NFS3ERR_EXIST);
+
+  rpcrdma::message with_nul = start_call(NFSPROC3_REMOVE);
+  encode(with_nul, xdr_nfs_fh3, fh(root));
+  with_nul.append_u32(2);
+  with_nul.append_u32(std::uint32_t{'f'} << 24U);
+  CHECK(exchange(with_nul, xdr_REMOVE3res)->status == NFS3ERR_ACCES);
+  CHECK(fs::exists(path("f")));
+}
+
+TEST_CASE_METHOD(mounted, "no symlink or handle leads outside the export") {
+  const std::string secret = folder / "outside/secret";
+  const struct stat before = status_of(secret);
+  fs::create_symlink(secret, path("to_file"));
+  fs::create_symlink("../outside", path("to_folder"));
+  const file_handle link = find("to_file");
+  CHECK(NFS(LOOKUP, in(find("to_folder"), "secret"))->status == NFS3ERR_NOTDIR);
+  CHECK(NFS(READDIR, fh(find("to_folder")), 0, {}, 4096)->status == NFS3ERR_NOTDIR);
+  CHECK(NFS(READ, fh(link), 0, 10)->status == NFS3ERR_INVAL);
+  CHECK(write(link, "x")->status == NFS3ERR_INVAL);
+  CHECK(NFS(SETATTR, fh(link), with_size(0), {})->status == NFS3ERR_INVAL);
+  CHECK(NFS(CREATE, in(root, "to_file"), {UNCHECKED, {with_size(0)}})->status == NFS3ERR_EXIST);
+  NFS_OK(SETATTR, fh(link), with_mode(0777), {});
+  NFS_OK(LINK, fh(link), in(root, "twin"));
+  CHECK(fs::is_symlink(path("twin")));
+  const struct stat after = status_of(secret);
+  CHECK((after.st_mode == before.st_mode && after.st_size == 6 && after.st_nlink == 1));
+
+  // A genuine handle, of a file that has left, with a symlink where its folder was.
+  fs::create_directory(path("folder"));
+  const file_handle file = make("folder/file", "");
+  fs::rename(path("folder"), folder / "outside/folder");
+  fs::create_symlink("../outside/folder", path("folder"));
+  CHECK(probe(file) == NFS3ERR_STALE);
+
+  REQUIRE(::mkfifo(path("fifo").c_str(), 0666) == 0);
+  CHECK(NFS(READ, fh(find("fifo")), 0, 10)->status == NFS3ERR_INVAL);
+  CHECK(write(find("fifo"), "x")->status == NFS3ERR_INVAL);
+}
+
+} // namespace nfs3::test
