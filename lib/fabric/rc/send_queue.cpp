@@ -56,7 +56,7 @@ std::byte* send_queue::send(std::size_t size, std::optional<wire::remote_key> in
     item.request.invalidate_rkey = item.request.wr.rdma.rkey =
         static_cast<std::uint32_t>(*invalidate);
   std::byte* bytes = item.inline_bytes.data();
-  if (size <= inline_size_) {
+  if (size <= (invalidate ? 0 : inline_size_)) { // siw fails an inline Send with Invalidate.
     if (size != 0)
       item.request.send_flags |= IBV_SEND_INLINE;
   } else if (item.buffer = shared_->take(); item.buffer != nullptr) {

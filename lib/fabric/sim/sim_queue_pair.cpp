@@ -33,6 +33,8 @@ std::string_view sim_queue_pair::objection_to(const ibv_send_wr& wanted) const {
   if ((wanted.send_flags & IBV_SEND_INLINE) != 0 &&
       (wanted.num_sge == 0 || wanted.sg_list->length > inline_size_))
     return "an inline Send is empty or too long";
+  if ((wanted.send_flags & IBV_SEND_INLINE) != 0 && wanted.opcode == IBV_WR_SEND_WITH_INV)
+    return "a Send with Invalidate is inline, which siw does not take";
   if (wanted.opcode == IBV_WR_BIND_MW && (wanted.num_sge != 0 || wanted.imm_data != 0))
     return "a bind has data";
   if (wanted.opcode == IBV_WR_SEND_WITH_INV && !world_->device.send_with_invalidate)
