@@ -17,6 +17,8 @@ constexpr std::size_t calls_beyond_credits = 64;
 constexpr std::size_t shares_of_memory = 8;
 /// So many of a connection's failed calls are logged. The rest are only counted.
 constexpr unsigned max_reports = 3;
+/// While the server stays down, a client waits so long to be disconnected.
+constexpr std::chrono::milliseconds reconnect_brake{500};
 
 std::size_t max_calls(const settings& config) {
   return config.transport.connection.credits + calls_beyond_credits;
@@ -96,7 +98,7 @@ bool ends_connection(const error& failure) {
 relay::relay(worker& home, const endpoint& client)
     : home_(home), client_(client), client_on_tcp_(config().listen.scheme == scheme::tcp),
       stream_(std::make_shared<record_stream>(home.io, *this, config().max_record())),
-      pool_retry_(home.io) {}
+      timer_(home.io) {}
 
 void relay::start() {
   home_.relays.insert(shared_from_this());
@@ -112,7 +114,14 @@ void relay::on_connected(const std::string& description) {
 
 void relay::on_unreachable(const std::string& cause) {
   home_.count(tally::unreachable);
-  fail(fmt::format("cannot reach {}: {}", config().to.to_string(), cause));
+  // A Linux client on RDMA comes straight back. If it were sent straight away again, both would
+  // spin.
+  const clock::time_point now = clock::now();
+  const bool known = now - home_.shared.last_unreachable.exchange(now) < 2 * reconnect_brake;
+  timer_.expires_at(known ? now + reconnect_brake : now);
+  timer_.async_wait([self = shared_from_this(), cause](const socket_error&) {
+    self->fail(fmt::format("cannot reach {}: {}", self->config().to.to_string(), cause));
+  });
 }
 
 // Records from TCP.
@@ -142,8 +151,8 @@ relay::placement relay::place_inline(std::size_t size) {
 }
 
 relay::placement relay::wait_for_pool() {
-  pool_retry_.expires_after(std::chrono::milliseconds(1));
-  pool_retry_.async_wait([self = shared_from_this()](const socket_error& cancelled) {
+  timer_.expires_after(std::chrono::milliseconds(1));
+  timer_.async_wait([self = shared_from_this()](const socket_error& cancelled) {
     if (!cancelled)
       self->stream_->resume();
   });
@@ -402,7 +411,7 @@ void relay::close() {
   if (std::exchange(state_, state::closed) == state::closed)
     return;
   stream_->close();
-  pool_retry_.cancel();
+  timer_.cancel();
   for (auto& [xid, unanswered] : requests_)
     unanswered.discard();
   requests_.clear();

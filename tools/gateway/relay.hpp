@@ -131,7 +131,7 @@ private:
   std::size_t admitted_calls_ = 0;
   std::size_t admitted_bytes_ = 0;
   bool awaiting_budget_ = false;
-  asio::steady_timer pool_retry_;
+  asio::steady_timer timer_;
 };
 
 /// For a client that has connected by RDMA, and a `tcp://` server.

@@ -10,6 +10,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <unordered_set>
@@ -26,6 +27,7 @@ struct commons {
   const settings& config;
   context pool;
   call_budget budget;
+  std::atomic<std::chrono::steady_clock::time_point> last_unreachable{};
   std::atomic<std::size_t> connections{0}; ///< From accepting a client to `relay::close`.
 };
 

@@ -15,7 +15,7 @@ went_in_long_form() {
   counter_is write_chunks 0
 }
 
-cells=(rxe:4.2:krb5p)
+cells=(siw:3:krb5p)
 if ((FULL)); then cells=(rxe:4.2:krb5{,i,p} siw:3:krb5{,i,p}); fi
 for cell in "${cells[@]}"; do
   IFS=: read -r device version flavor <<<"$cell"

@@ -8,5 +8,5 @@ start_knfsd
 if ((FULL)); then
   gateway_matrix knfsd {rxe,siw}:{3,4.0,4.1,4.2}
 else
-  gateway_matrix knfsd rxe:4.2
+  gateway_matrix knfsd rxe:3
 fi

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 #
-# The gateway is killed under a verifying fio, and started again.
+# The gateway is killed under a verifying fio, and started again. Then the server goes away.
 source "$(dirname "$0")/../gateway.sh"
 start_knfsd
 
@@ -27,3 +27,24 @@ for cell in "${cells[@]}"; do
   end_gateway
   check "$device, v$version: the second gateway took the rest of the writes" counted gateway read_chunks
 done
+
+# The client reconnects as soon as it is disconnected, for as long as the server is down.
+outlives_the_server() {
+  local reader attempts start=$SECONDS
+  stop_knfsd
+  stat -f /mnt &
+  reader=$!
+  wait_for_line gateway 'cannot reach'
+  pause 2
+  start_knfsd
+  wait "$reader"
+  end_gateway
+  attempts=$(counter gateway gateway_unreachable)
+  ((attempts <= 2 * (SECONDS - start) + 3)) || fail "the client came back $attempts times"
+}
+
+if ((FULL)); then
+  start_gateway rxe
+  mount_gateway "$RXE_ADDR" rdma 3
+  check "a mount outlives the server's restart, and does not spin" outlives_the_server
+fi

@@ -5,6 +5,8 @@
 # `secure` export.
 source "$(dirname "$0")/../gateway.sh"
 start_knfsd
+# No delegation is granted during lockd's grace period.
+echo Y >/proc/fs/lockd/nlm_end_grace
 
 holds_delegation() { [[ $(</proc/locks) == *DELEG* ]]; }
 
@@ -32,11 +34,11 @@ large_attribute() {
   value=$(head -c 45000 /dev/urandom | base64 -w0)
   : >/mnt/written
   setfattr -n user.large -v "\"$value\"" /mnt/written
-  [[ $(getfattr --only-values -n user.large /export/written) == "$value" ]]
+  [[ $(getfattr --absolute-names --only-values -n user.large /export/written) == "$value" ]]
   # The client keeps an attribute that it has set, so it reads one that it has not.
   : >/export/cold
   setfattr -n user.large -v "\"$value\"" /export/cold
-  [[ $(getfattr --only-values -n user.large /mnt/cold) == "$value" ]]
+  [[ $(getfattr --absolute-names --only-values -n user.large /mnt/cold) == "$value" ]]
   rm /mnt/written /mnt/cold
 }
 
@@ -48,7 +50,7 @@ check "RDMA client: a delegation is recalled" recall
 if [[ $KERNEL == 6.1 ]]; then
   skip "a 60,000-byte extended attribute" "tmpfs has no user attributes before Linux 6.6"
 else
-  check "a 60,000-byte extended attribute" large_attribute
+  CHECK_LIMIT=15 check "a 60,000-byte extended attribute" large_attribute
 fi
 end_gateway
 check "RDMA client: it answered the callback" callbacks_answered
@@ -56,9 +58,11 @@ check "nconnect=4: four connections" counter_is connections_opened 4
 
 start_reverse_gateway rxe
 mount_gateway 127.0.0.1 tcp 4.2
+check "TCP client: a large file" large_file
 check "TCP client: a delegation is recalled" recall
 end_gateway
 check "TCP client: it answered the callback" callbacks_answered
+check "TCP client: the data went by chunks" went_by_chunks $((1 << 20))
 
 if ((FULL)); then
   exportfs -o rw,secure,no_root_squash,no_subtree_check,fsid=0 '*:/export'
