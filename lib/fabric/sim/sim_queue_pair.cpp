@@ -45,6 +45,7 @@ std::string_view sim_queue_pair::objection_to(const ibv_send_wr& wanted) const {
 void sim_queue_pair::accept(const ibv_send_wr& wanted) {
   request& work = requests_[posted_++ % requests_.size()];
   work.id = wanted.wr_id;
+  work.status = IBV_WC_SUCCESS;
   work.opcode = wanted.opcode;
   work.flags = wanted.send_flags;
   work.local = wanted.num_sge != 0 ? *wanted.sg_list : ibv_sge{};
@@ -108,8 +109,11 @@ void sim_queue_pair::break_down() {
   broken_ = true;
   for (; receives_used_ != receives_posted_; ++receives_used_)
     complete(receives_[receives_used_ % receives_.size()].id, IBV_WC_WR_FLUSH_ERR);
-  for (; acknowledged_ != posted_; ++acknowledged_)
-    complete(requests_[acknowledged_ % requests_.size()].id, IBV_WC_WR_FLUSH_ERR);
+  // A refusal is on the wire ahead of the disconnect that it leads to.
+  for (; acknowledged_ != posted_; ++acknowledged_) {
+    const request& work = requests_[acknowledged_ % requests_.size()];
+    complete(work.id, work.status != IBV_WC_SUCCESS ? work.status : IBV_WC_WR_FLUSH_ERR);
+  }
   executed_ = posted_;
 }
 

@@ -145,12 +145,10 @@ std::uintptr_t cm_link::device_identity() const noexcept {
 
 std::unique_ptr<rc::adapter> cm_link::open_adapter() { return open_hardware(*id_->verbs); }
 
-// A device's name stops resolving over netlink, and its sysfs files stop answering, as soon as its
-// removal begins.
 bool cm_link::device_is_gone() const noexcept {
   ibv_port_attr port{};
   const int failure = ibv_query_port(id_->verbs, id_->port_num, &port);
-  return failure == EIO || failure == ENODEV;
+  return failure == EIO || failure == ENODEV || is_removed(*id_->verbs);
 }
 
 int cm_link::create_queue_pair(ibv_pd& domain, rc::completion_source& completions,

@@ -58,6 +58,9 @@ public:
 private:
   void on_event(cm_event event) override;
   void on_channel_lost(int number) override;
+  [[nodiscard]] ibv_context* bound_device() const noexcept override {
+    return id_ ? id_->verbs : nullptr;
+  }
 
   void resolve();
   void take_request();

@@ -16,8 +16,6 @@ struct current_channel {
 };
 
 constexpr unsigned events_per_pass = 32;
-constexpr unsigned sweeps_after_removal = 100;
-constexpr std::chrono::milliseconds sweep_interval{50};
 
 cm_event copy_event(const rdma_cm_event& native) {
   const rdma_conn_param& offer = native.param.conn;
@@ -44,9 +42,8 @@ std::shared_ptr<event_channel> event_channel::of(event_loop& loop, std::string_v
 }
 
 event_channel::event_channel(event_loop& loop, cm_channel channel)
-    : loop_(&loop), channel_(std::move(channel)),
-      watch_(loop, [this](std::uint32_t) { dispatch(); }),
-      sweep_(loop, [this] { close_removed_devices(); }) {
+    : channel_(std::move(channel)), watch_(loop, [this](std::uint32_t) { dispatch(); }),
+      removals_(loop, [this] { report_removal(); }) {
   watch_.set(channel_->fd, EPOLLIN);
 }
 
@@ -83,21 +80,21 @@ void event_channel::dispatch() {
     const bool is_request = event.type == RDMA_CM_EVENT_CONNECT_REQUEST;
     auto* client = static_cast<cm_client*>((is_request ? native->listen_id : native->id)->context);
     rdma_ack_cm_event(native);
-    if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-      sweeps_left_ = sweeps_after_removal;
-      sweep_.set(loop_->now() + sweep_interval);
-    }
     client->on_event(std::move(event));
   }
 }
 
-// librdmacm keeps a device open until it next lists the devices and misses it. With rxe and siw the
-// removal waits for that, and the device leaves the list only once every identifier has gone.
-void event_channel::close_removed_devices() {
-  if (ibv_context** devices = rdma_get_devices(nullptr))
-    rdma_free_devices(devices);
-  if (--sweeps_left_ != 0)
-    sweep_.set(loop_->now() + sweep_interval);
+void event_channel::report_removal() {
+  // A client may destroy others, so those not yet told wait on a list of their own.
+  detail::intrusive_list<cm_client> affected;
+  for (cm_client& client : clients_)
+    if (const ibv_context* device = client.bound_device(); device != nullptr && is_removed(*device))
+      affected.push_back(client);
+  while (!affected.empty()) {
+    cm_client& client = affected.front();
+    clients_.push_back(client);
+    client.on_event({.type = RDMA_CM_EVENT_DEVICE_REMOVAL});
+  }
 }
 
 } // namespace rpcrdma::fabric::verbs

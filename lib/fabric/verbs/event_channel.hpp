@@ -7,6 +7,7 @@
 // migrate an identifier, which would otherwise wait for that acknowledgement for ever.
 
 #include "fabric/fabric.hpp"
+#include "fabric/verbs/removal_watch.hpp"
 
 #include <rdma/rdma_cma.h>
 
@@ -29,7 +30,7 @@ struct cm_event {
   rdma_cm_event_type type{};
   int status = 0;
   rdma_cm_id* id = nullptr; ///< A new one, for a connect request.
-  std::vector<std::byte> private_data;
+  std::vector<std::byte> private_data{};
   std::uint8_t responder_resources = 0;
   std::uint8_t initiator_depth = 0;
 };
@@ -40,6 +41,8 @@ public:
   virtual void on_event(cm_event event) = 0;
   /// The kernel refuses the channel, and no event will come again.
   virtual void on_channel_lost(int number) = 0;
+  /// Null unless its identifier is bound to one.
+  [[nodiscard]] virtual ibv_context* bound_device() const noexcept = 0;
 
 protected:
   ~cm_client() = default;
@@ -59,15 +62,13 @@ public:
 
 private:
   void dispatch();
-  void close_removed_devices();
+  void report_removal();
 
-  event_loop* loop_;
   cm_channel channel_;
   detail::watch watch_;
   detail::intrusive_list<cm_client> clients_;
   bool lost_ = false;
-  detail::timer sweep_;
-  unsigned sweeps_left_ = 0;
+  removal_watch removals_;
 };
 
 /// Sets a one-byte or `int` option of RDMA_OPTION_ID. Throws `exception`.

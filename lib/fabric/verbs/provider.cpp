@@ -84,6 +84,10 @@ private:
     }
   }
 
+  [[nodiscard]] ibv_context* bound_device() const noexcept override {
+    return id_ ? id_->verbs : nullptr;
+  }
+
   void on_channel_lost(int number) override {
     id_.reset();
     channel_.reset();

@@ -1,0 +1,1 @@
+rpcrdma_test(sim LIBRARIES rpcrdma_sim)
