@@ -21,7 +21,7 @@ target_link_libraries(rpcrdma_bench_commands PUBLIC rpcrdma_bench_load
                                              PRIVATE Boost::headers nlohmann_json::nlohmann_json)
 target_compile_options(rpcrdma_bench_commands PRIVATE -O0)
 
-rpcrdma_program(rpcrdma-bench SOURCES program/main.cpp LIBRARIES rpcrdma_bench_commands)
+rpcrdma_program(rpcrdma-bench INSTALL SOURCES program/main.cpp LIBRARIES rpcrdma_bench_commands)
 target_compile_options(rpcrdma-bench PRIVATE -O0)
 
 find_package(benchmark REQUIRED)

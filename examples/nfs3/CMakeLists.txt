@@ -13,7 +13,9 @@ target_link_libraries(nfs3_xdr_message PUBLIC nfs3_xdr rpcrdma::static)
 
 find_package(Boost 1.81 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS server/*.cpp)
-rpcrdma_program(nfs3_server SOURCES ${sources} LIBRARIES nfs3_xdr_message rpcrdma_cli Boost::headers)
+rpcrdma_program(nfs3_server INSTALL SOURCES ${sources}
+                LIBRARIES nfs3_xdr_message rpcrdma_cli Boost::headers)
 
 file(GLOB sources CONFIGURE_DEPENDS cp/*.cpp)
-rpcrdma_program(nfs3_cp SOURCES ${sources} LIBRARIES nfs3_xdr_message nfs3_mount_client rpcrdma_cli)
+rpcrdma_program(nfs3_cp INSTALL SOURCES ${sources}
+                LIBRARIES nfs3_xdr_message nfs3_mount_client rpcrdma_cli)

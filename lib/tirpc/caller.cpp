@@ -76,7 +76,8 @@ private:
   bool timeout_is_fixed_ = false;
   rpc_err last_status_{};
 
-  std::optional<std::promise<endpoint>> connecting_; ///< The engine thread's, as is `client_`.
+  /// The engine thread's, as is `client_`.
+  std::optional<std::promise<std::pair<error, endpoint>>> connecting_;
   engine_thread thread_;
   std::optional<client> client_;
 };
@@ -97,15 +98,17 @@ void caller::connect(const url& address, const connection_options& transport) {
   client_options options{.transport = transport};
   options.on_connect = [this](const connection& link) {
     if (auto waiter = std::exchange(connecting_, std::nullopt))
-      waiter->set_value(link.info().peer);
+      waiter->set_value({error(), link.info().peer});
   };
   options.on_close = [this](const connection&, const error& why) {
     if (auto waiter = std::exchange(connecting_, std::nullopt))
-      waiter->set_exception(std::make_exception_ptr(exception(why)));
+      waiter->set_value({why, endpoint()});
   };
   thread_.invoke([&] { client_.emplace(thread_.driver(), address, std::move(options)); });
 
-  const endpoint peer = connected.get();
+  const auto [failure, peer] = connected.get();
+  if (failure)
+    throw exception(failure);
   netid_ = netid_of(peer);
   server_ = transport_address(peer);
 }

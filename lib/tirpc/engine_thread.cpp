@@ -68,6 +68,7 @@ engine_thread::engine_thread(std::shared_ptr<c::logging_context> owner)
 
 engine_thread::~engine_thread() {
   engine_->post([this] { stopping_ = true; });
+  unused_.count_down();
   thread_.join();
 }
 
@@ -76,6 +77,8 @@ void engine_thread::run() noexcept {
   while (!stopping_)
     if (c::guarded([this] { engine_->run_once(); }) != RPCRDMA_OK)
       c::guarded([this] { log(log_level::error, rpcrdma_last_error()->detail); });
+  unused_.wait();
+  engine_.reset();
 }
 
 void engine_thread::log(log_level level, std::string_view line) const {
@@ -83,11 +86,15 @@ void engine_thread::log(log_level level, std::string_view line) const {
     owner_->log(level, line);
 }
 
-void engine_thread::invoke(std::function<void()> task) const {
-  std::packaged_task<void()> packaged(std::move(task));
+void engine_thread::invoke(const std::function<void()>& task) const {
+  std::packaged_task<error()> packaged([&task] {
+    const int code = c::guarded(task);
+    return code == RPCRDMA_OK ? error() : error(errc{code}, rpcrdma_last_error()->detail);
+  });
   auto done = packaged.get_future();
   engine_->post(std::move(packaged));
-  done.get();
+  if (const error failure = done.get())
+    throw exception(failure);
 }
 
 const char* netid_of(const endpoint& address) noexcept {

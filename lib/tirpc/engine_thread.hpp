@@ -5,6 +5,7 @@
 
 #include <rpcrdma/tirpc.h>
 
+#include <latch>
 #include <thread>
 
 namespace rpcrdma::tirpc {
@@ -31,8 +32,8 @@ public:
   [[nodiscard]] engine& driver() const noexcept { return *engine_; }
   void log(log_level level, std::string_view line) const;
 
-  /// Runs `task` on the thread, waits for it, and throws what it threw.
-  void invoke(std::function<void()> task) const;
+  /// Runs `task` on the thread, waits for it, and throws its failure as an `exception`.
+  void invoke(const std::function<void()>& task) const;
 
 private:
   void run() noexcept;
@@ -40,6 +41,7 @@ private:
   std::shared_ptr<c::logging_context> owner_;
   std::unique_ptr<engine> engine_;
   bool stopping_ = false; ///< The thread's own.
+  std::latch unused_{1};  ///< No other thread is inside the engine any more.
   std::thread thread_;
 };
 
