@@ -345,7 +345,8 @@ RPCRDMA_API int rpcrdma_reply_get_header(const rpcrdma_reply* reply, rpcrdma_rep
 RPCRDMA_API int rpcrdma_reply_body(const rpcrdma_reply* reply, const rpcrdma_message** body);
 /* Write chunks carry no position, so with no binding the body lacks each result that was placed.
  * This says that the next one belongs at `offset`, after its length word, and puts it there with no
- * copy unless it came inline. BAD_REPLY if the body or the chunk does not agree with `length`. */
+ * copy unless it came inline. BAD_REPLY if the body or the chunk does not agree with `length`:
+ * give the reply up then. */
 RPCRDMA_API int rpcrdma_reply_splice(rpcrdma_reply* reply, size_t offset, size_t length);
 
 /* ---- Connections. Any thread, except where a function says otherwise. ----

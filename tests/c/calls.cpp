@@ -74,7 +74,7 @@ TEST_CASE("C: lent, registered and pooled buffers go by chunks, with a reply fro
   REQUIRE(both.wait() == 0);
   both.run_until([&] { return gone != 0; });
   CHECK(gone == 1);
-  CHECK(rpcrdma_reply_splice(both.result.answer, 28, 5) == RPCRDMA_ERR_BAD_REPLY);
+  CHECK(rpcrdma_reply_splice(both.result.answer, 32, 5) == RPCRDMA_ERR_BAD_REPLY);
   REQUIRE_OK(rpcrdma_reply_splice(both.result.answer, 28, returned.size()));
   CHECK((result_of(both.result.answer) == returned));
   CHECK(landed.starts_with(returned));
@@ -255,7 +255,6 @@ TEST_CASE("C: a connection shows what was settled, and keeps the user's data") {
     };
     REQUIRE_OK(rpcrdma_context_counters(both.context, keep, &counters));
     CHECK(counters.at("connections_opened") > 0);
-    CHECK_THAT(both.log, Catch::Matchers::Matches("[\\s\\S]*127\\.0\\.0\\.1[\\s\\S]*"));
   }
   CHECK(releases == 1);
 }

@@ -257,6 +257,7 @@ TEST_CASE("C: a closed connection gives errors, even once its engine is gone") {
   const message call = both.start_call();
   REQUIRE_OK(rpcrdma_connection_close(both.accepted));
   both.run_until([&] { return both.closes == 1; });
+  CHECK(both.log.find("127.0.0.1") != std::string::npos);
   CHECK(both.wait() == RPCRDMA_ERR_CONNECTION_LOST);
   CHECK(rpcrdma_client_connection(both.client, connection().out()) == RPCRDMA_ERR_CLOSED);
 

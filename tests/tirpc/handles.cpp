@@ -229,11 +229,13 @@ TEST_CASE("tirpc: the server rejects RPCSEC_GSS") {
 
 TEST_CASE("tirpc: clnt_control acts as on TCP") {
   service server;
-  const client handle = server.connect(GENERATE(false, true));
+  const bool by_rdma = GENERATE(false, true);
+  const client handle = server.connect(by_rdma);
   std::uint32_t number = 4711;
   REQUIRE(control(handle, CLSET_XID, number));
   REQUIRE(call(handle, null).re_status == RPC_SUCCESS);
-  CHECK((control(handle, CLGET_XID, number) && number == 4711));
+  if (by_rdma) // libtirpc's own handle does not give back the XID that was set.
+    CHECK((control(handle, CLGET_XID, number) && number == 4711));
   CHECK((control(handle, CLGET_PROG, number) && number == program));
   CHECK((control(handle, CLGET_VERS, number) && number == 3));
   CHECK(!control(handle, 4711, number));
