@@ -43,9 +43,9 @@ public:
   /// How many forward calls may be in flight now.
   [[nodiscard]] std::uint32_t credits() const noexcept;
 
-  /// The application's own state. The engine's thread sets it, best in `on_connect`. It is dropped
-  /// with the last handle or request, so state that holds one of those is reset in `on_close`.
-  [[nodiscard]] const std::shared_ptr<void>& user_data() const noexcept;
+  /// The application's own state, best set in `on_connect`. It is dropped with the last handle or
+  /// request, so state that itself holds one of those stays until it is replaced.
+  [[nodiscard]] std::shared_ptr<void> user_data() const noexcept;
   void set_user_data(std::shared_ptr<void> data) const noexcept;
 
   /// Starts closing. Replies that have not gone yet are lost.

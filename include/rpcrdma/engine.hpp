@@ -24,7 +24,8 @@ struct engine_options {
 /// engine's thread". That thread's credentials must never change once it has used `rdma://`.
 ///
 /// Every handler runs inside `poll` or a `run` call, which a handler must not call in turn. An
-/// exception from a handler comes out of that call, and leaves the engine usable.
+/// exception from a handler comes out of that call, and leaves the engine usable. Handlers
+/// that are due also run inside the destructor of the engine, or of a client or server on it.
 class RPCRDMA_API engine {
 public:
   explicit engine(context& owner, engine_options options = {});

@@ -16,6 +16,8 @@ namespace rpcrdma::detail {
 namespace {
 
 constexpr std::size_t default_budget = std::size_t{256} << 20U;
+/// In `region::holds`, while its registrations are being dropped under the regions' mutex.
+constexpr std::uint32_t being_unpinned = 1U << 31U;
 constexpr std::size_t most_blocks = std::size_t{1} << 22U;
 
 // Sizes rise by quarters of a power of two (1 to 8 pages, then 10, 12, 14, 16, 20...), so a block
@@ -79,6 +81,17 @@ pin_charge::~pin_charge() {
     return;
   owner_->pinned_.give(bytes_, purpose_);
   owner_->announce_freed();
+}
+
+registration_hold::registration_hold(buffer counted) noexcept : held_(std::move(counted)) {
+  region& whole = *access::owner(held_);
+  if ((whole.holds++ & being_unpinned) != 0)
+    const std::scoped_lock wait_until_done(whole.home->regions_mutex_);
+}
+
+void registration_hold::release() noexcept {
+  if (region& whole = *access::owner(held_); --whole.holds == 0)
+    whole.home->announce_freed();
 }
 
 bool memory::allowance::take(std::size_t bytes, purpose why) noexcept {
@@ -149,7 +162,7 @@ region* memory::pop(block_stack& stack) noexcept {
 
 bool memory::take(allowance& from, std::size_t bytes, purpose why) noexcept {
   while (!from.take(bytes, why))
-    if (bytes > from.limit() || !trim(bytes))
+    if (bytes > from.limit() || !(&from == &pinned_ ? unpin(bytes) : trim(bytes)))
       return false;
   return true;
 }
@@ -191,6 +204,26 @@ bool memory::trim(std::size_t bytes) noexcept {
       mapped_.give(block->bytes.size(), purpose::payload);
       push(unmapped_, *block);
     }
+  }
+  return freed != 0;
+}
+
+bool memory::unpin(std::size_t bytes) noexcept {
+  if (trim(bytes))
+    return true;
+  const std::scoped_lock lock(regions_mutex_);
+  std::size_t freed = 0;
+  for (region& each : regions_) {
+    std::uint32_t none = 0;
+    const auto is_set = [](const auto& slot) { return slot.load() != nullptr; };
+    if (std::ranges::none_of(each.registrations, is_set) ||
+        !each.holds.compare_exchange_strong(none, being_unpinned))
+      continue;
+    deregister_everywhere(each);
+    each.holds -= being_unpinned;
+    freed += each.bytes.size();
+    if (freed >= bytes)
+      break;
   }
   return freed != 0;
 }
@@ -292,11 +325,12 @@ std::size_t memory::control_room(bool registered) const noexcept {
                     : mapped_.control_room();
 }
 
-bool memory::is_short_of(std::size_t bytes, bool registered) const noexcept {
-  const auto is_short = [bytes](const allowance& each) {
-    return each.used() + bytes > each.limit() - (each.limit() / 8);
+bool memory::is_worth_waiting(std::size_t demand, bool registered) const noexcept {
+  const auto is_short = [demand](const allowance& each) {
+    return each.used() + demand > each.limit() - (each.limit() / 8);
   };
-  return is_short(mapped_) || (registered && is_short(pinned_));
+  return demand <= payload_limit(registered) &&
+         (holders_ != 0 || is_short(mapped_) || (registered && is_short(pinned_)));
 }
 
 std::string memory::describe_limit(bool registered) const {

@@ -72,12 +72,35 @@ struct region : list_link<region> {
   /// fills a slot with compare-and-swap; the region then owns it.
   std::array<std::atomic<memory_registration*>, max_domains> registrations{};
 
+  std::atomic<std::uint32_t> holds{0}; ///< Of `registration_hold`.
   std::atomic<std::uint32_t> references{0};
   origin from = origin::pool;
   std::uint8_t size_class = 0;
   std::atomic<std::uint32_t> next_idle{0};
   std::shared_ptr<memory> home; ///< Set while it is in use.
   callback<> on_release;
+};
+
+/// Keeps a region's registrations in place. Without one they may be dropped to make room, so that
+/// buffers that the application merely keeps do not use up the locked memory.
+class registration_hold {
+public:
+  registration_hold() noexcept = default;
+  /// `counted` is not lent memory.
+  explicit registration_hold(buffer counted) noexcept;
+  registration_hold(registration_hold&&) noexcept = default;
+  registration_hold& operator=(registration_hold&& other) noexcept {
+    std::swap(held_, other.held_);
+    return *this;
+  }
+  ~registration_hold() {
+    if (held_.data() != nullptr)
+      release();
+  }
+
+private:
+  void release() noexcept;
+  buffer held_;
 };
 
 /// Is told, on any thread and under the pool's mutex, that memory has come free.
@@ -113,13 +136,18 @@ public:
   [[nodiscard]] pin_charge charge(std::span<const std::byte> bytes, purpose why) noexcept;
   /// Unmaps, and so deregisters, idle blocks of at least this many bytes. False if none was idle.
   bool trim(std::size_t bytes) noexcept;
+  /// Frees about this much registered memory: by `trim`, or else from regions with no hold.
+  bool unpin(std::size_t bytes) noexcept;
 
   /// The most that payloads can ever hold: mapped, or mapped and registered.
   [[nodiscard]] std::size_t payload_limit(bool registered) const noexcept;
   /// How much more control memory fits now: mapped, or mapped and registered.
   [[nodiscard]] std::size_t control_room(bool registered) const noexcept;
-  /// False if the budget has room for this much more payload: then it was the kernel that refused.
-  [[nodiscard]] bool is_short_of(std::size_t bytes, bool registered) const noexcept;
+  /// Whether a refused demand may be met later: the budget is spent, or it was the kernel that
+  /// refused and transfers under way will give memory back.
+  [[nodiscard]] bool is_worth_waiting(std::size_t demand, bool registered) const noexcept;
+  /// Counts the connections that hold memory for a transfer.
+  void count_holder(int change) noexcept { holders_ += change; }
   /// For error texts: which limit applies, and how to raise it.
   [[nodiscard]] std::string describe_limit(bool registered) const;
 
@@ -139,6 +167,7 @@ public:
 
 private:
   friend class pin_charge;
+  friend class registration_hold;
 
   /// A limit that payloads and control memory share.
   class allowance {
@@ -172,6 +201,7 @@ private:
   allowance pinned_;
   bool follows_memlock_;
   std::atomic<std::size_t> in_use_{0};
+  std::atomic<int> holders_{0};
 
   std::size_t block_capacity_;
   region* blocks_; ///< Never moves or shrinks, so a stale index is safe to read.

@@ -5,10 +5,12 @@
 //
 // Three rules keep its users simple.
 //
-//  1. Posting cannot fail, and never calls back. Work is queued in order, and leaves as one chain at
+//  1. Posting cannot fail, and never calls back. Work is queued in order, and leaves as one chain
+//  at
 //     the end of the engine's pass. The fabric counts send-queue slots and picks what to signal.
 //  2. A queue pair that breaks reports `on_failure` once, and then nothing more: no flushed work.
-//  3. Destroying a queue pair is the fence. It disconnects and drains; afterwards the fabric touches
+//  3. Destroying a queue pair is the fence. It disconnects and drains; afterwards the fabric
+//  touches
 //     no memory and every key that it exposed is dead. Pins and posted memory last until then.
 //
 // All of it belongs to the engine's thread. Nothing is destroyed from inside its own events.
@@ -47,6 +49,7 @@ struct pin {
   use purpose = use::local;
   /// Null on a fabric that needs no registration.
   detail::memory_registration* registration = nullptr;
+  detail::registration_hold hold{};
   /// Set if the registration was made for this pin alone.
   std::unique_ptr<detail::memory_registration> owned;
 };
@@ -82,11 +85,12 @@ struct properties {
   endpoint local;
   endpoint peer;
   std::string device;
-  std::uint32_t receives = 0; ///< How many are kept posted.
+  std::uint32_t receives = 0;                                   ///< How many are kept posted.
   rpcrdma::registration registration = registration::automatic; ///< The mode in use.
   bool can_send_invalidate = false;
-  bool can_take_invalidate = false; ///< Every key that `expose` returns may be invalidated remotely.
-  bool pins_memory = false;         ///< Registrations count against the budget.
+  bool can_take_invalidate =
+      false;                ///< Every key that `expose` returns may be invalidated remotely.
+  bool pins_memory = false; ///< Registrations count against the budget.
   /// Below this many bytes, copying into the pool is cheaper than pinning lent memory.
   std::size_t copy_below = 0;
 };
@@ -135,12 +139,13 @@ public:
 
   /// Queues a Send of `size` bytes, and returns where they go. The caller fills them in before it
   /// posts anything else or returns to the engine.
-  [[nodiscard]] virtual std::byte* send(std::size_t size, std::optional<wire::remote_key> invalidate,
-                                        completion* done) = 0;
+  [[nodiscard]] virtual std::byte*
+  send(std::size_t size, std::optional<wire::remote_key> invalidate, completion* done) = 0;
   /// Moves `remote.length` bytes, more than 0, at `offset` in the pin.
   virtual void write(const pin& source, std::size_t offset, wire::segment remote,
                      completion* done) = 0;
-  virtual void read(const pin& sink, std::size_t offset, wire::segment remote, completion* done) = 0;
+  virtual void read(const pin& sink, std::size_t offset, wire::segment remote,
+                    completion* done) = 0;
 
 protected:
   fabric::properties properties_;

@@ -239,17 +239,17 @@ void channel::finish() {
   unlink();
   queues_.reset(); // The fence.
 
+  // The requesters let go first, because the application's code runs from here on.
+  if (established_) {
+    loop_->count(stat::connections_closed);
+    if (requester* caller = is_client() ? forward_ : reverse_.get())
+      caller->detach(cause_);
+  }
   responder_.abandon_all(cause_);
   if (reverse_) {
-    reverse_->detach(cause_);
     reverse_->fail_queued(cause_);
     reverse_->deliver_finished();
     reverse_.reset();
-  }
-  if (established_) {
-    loop_->count(stat::connections_closed);
-    if (is_client())
-      forward_->detach(cause_);
   }
   std::exchange(owner_, nullptr)->on_closed(*this);
 }

@@ -16,6 +16,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 
 namespace rpcrdma::detail {
 
@@ -75,6 +76,7 @@ public:
   /// Logs a peer's mistake: the first few, so that it cannot fill the log.
   void complain(std::string_view what, std::uint32_t xid, std::string_view why);
 
+  std::mutex user_data_mutex;
   std::shared_ptr<void> user_data;
 
 private:

@@ -31,15 +31,17 @@ std::size_t read_list_cost(const message_body& call, std::span<const item> reduc
 
 /// RFC 8166, sections 4.3.2 and 4.3.3.
 void plan_reply(const call_shape& shape, const plan_limits& limits, chunk_plan& plan) noexcept {
-  std::size_t whole = shape.max_reply;
+  const std::size_t count = shape.results.size();
+  const std::size_t header = wire::min_header_size + (count * write_chunk_cost);
+  const std::size_t room = limits.receive_threshold - std::min(header, limits.receive_threshold);
+  const std::size_t rest = shape.max_reply != 0 ? shape.max_reply : room;
+  std::size_t whole = rest;
   for (const std::size_t each : shape.results)
     whole += wire::padded(each);
   if (wire::min_header_size + whole <= limits.receive_threshold)
     return;
 
-  const std::size_t count = shape.results.size();
-  const std::size_t header = wire::min_header_size + (count * write_chunk_cost);
-  const bool rest_fits = header + shape.max_reply <= limits.receive_threshold;
+  const bool rest_fits = rest <= room;
   // The Write list has to leave room for a Long Call's Read list, and the reply has to echo it.
   const bool list_fits = count <= max_chunks_per_list &&
                          header + reply_chunk_cost + read_chunk_cost(max_segments_per_chunk) <=
@@ -48,7 +50,7 @@ void plan_reply(const call_shape& shape, const plan_limits& limits, chunk_plan& 
 
   if (count != 0 && list_fits && (safe || limits.any_layout)) {
     plan.write_chunks = count;
-    plan.reply_chunk = rest_fits ? 0 : shape.max_reply;
+    plan.reply_chunk = rest_fits ? 0 : rest;
   } else {
     plan.reply_chunk = whole;
   }
@@ -82,6 +84,14 @@ chunk_plan plan_chunks(const call_shape& shape, const plan_limits& limits) noexc
   plan_reply(shape, limits, plan);
   plan_call(shape, limits, plan);
   return plan;
+}
+
+std::size_t chunk_bytes(const call_shape& shape, const chunk_plan& plan) noexcept {
+  const std::size_t kept = plan.long_call ? 0 : reduced_size(*shape.call, plan.reduced);
+  std::size_t sum = shape.call->size - kept + plan.reply_chunk;
+  for (const std::size_t each : shape.results.first(plan.write_chunks))
+    sum += each;
+  return sum;
 }
 
 } // namespace rpcrdma::detail

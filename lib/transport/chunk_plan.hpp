@@ -14,7 +14,7 @@ struct call_shape {
   const message_body* call = nullptr;
   std::span<const item> items;          ///< Those of the call that may be placed.
   std::span<const std::size_t> results; ///< How long each result that may be placed can be.
-  std::size_t max_reply = 0;            ///< Without those results.
+  std::size_t max_reply = 0;            ///< Without those results. 0: as much as fits inline.
   bool avoid_write_chunks = false;
 };
 
@@ -37,6 +37,9 @@ struct chunk_plan {
 };
 
 chunk_plan plan_chunks(const call_shape& shape, const plan_limits& limits) noexcept;
+
+/// About how much memory the plan's chunks cover.
+std::size_t chunk_bytes(const call_shape& shape, const chunk_plan& plan) noexcept;
 
 /// The size of a message once these items, with their round-up, have left it.
 inline std::size_t reduced_size(const message_body& whole, std::span<const item> reduced) noexcept {

@@ -20,14 +20,18 @@ const connection_info& connection::info() const noexcept {
 
 std::uint32_t connection::credits() const noexcept { return is_open() ? channel_->credits() : 0; }
 
-const std::shared_ptr<void>& connection::user_data() const noexcept {
-  static const std::shared_ptr<void> none;
-  return channel_ ? channel_->user_data : none;
+std::shared_ptr<void> connection::user_data() const noexcept {
+  if (!channel_)
+    return nullptr;
+  const std::scoped_lock lock(channel_->user_data_mutex);
+  return channel_->user_data;
 }
 
 void connection::set_user_data(std::shared_ptr<void> data) const noexcept {
-  if (channel_)
-    channel_->user_data.swap(data); // The old state may hold this very handle, so it goes last.
+  if (!channel_)
+    return;
+  const std::scoped_lock lock(channel_->user_data_mutex);
+  channel_->user_data.swap(data); // The old state may hold this very handle, so it goes last.
 }
 
 void connection::close() const {

@@ -58,8 +58,8 @@ error pending_call::survey(const call_options& options, const connection_options
       result_sizes[index] = std::min(result_memory[index].size(), longest);
   }
 
-  if (max_reply == 0 && !result_sizes.empty()) // The rest "fits inline", at any threshold.
-    max_reply = wire::default_inline_threshold / 2;
+  if (max_reply == 0 && !result_sizes.empty() && !may_place)
+    max_reply = limits.inline_size;
   if (max_reply != 0) {
     // RFC 8166, section 8.2.2.2: the verifier may be as long as any.
     const auto flavor = wire::auth_flavor{call.word(credential_flavor_offset)};

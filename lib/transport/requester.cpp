@@ -29,10 +29,10 @@ error transport_error(const wire::header& header) {
 } // namespace
 
 requester::requester(event_loop& loop, const connection_options& options, requester_rules rules)
-    : loop_(&loop), options_(&options), rules_(rules),
+    : loop_(&loop), options_(&options), rules_(rules), held_(loop.memory()),
       by_xid_(rules.reverse ? options.backchannel_credits : options.credits),
-      deadlines_(loop, [this] { expire_calls(); }),
-      delivery_(loop, [this] { deliver_finished(); }) {}
+      deadlines_(loop, [this] { expire_calls(); }), delivery_(loop, [this] { deliver_finished(); }),
+      late_delivery_(loop, [this] { deliver_finished(); }) {}
 
 pending_call& requester::new_call() {
   if (spare_.empty()) {
@@ -89,16 +89,19 @@ bool requester::has_credit_for(const pending_call& call) const noexcept {
 }
 
 void requester::pump() {
-  if (queued_.empty() || send_queued())
-    return;
+  if (!queued_.empty() && !send_queued(false))
+    wait_for_memory();
+}
+
+bool requester::retry() { return send_queued(true); }
+
+void requester::wait_for_memory() {
   if (!is_linked())
     loop_->count(stat::memory_waits);
   loop_->wait_for_memory(*this);
 }
 
-bool requester::retry() { return send_queued(); }
-
-bool requester::send_queued() {
+bool requester::send_queued(bool has_turn) {
   while (!queued_.empty() && via_ != nullptr && via_->is_open()) {
     pending_call& call = queued_.front();
     if (!has_credit_for(call)) {
@@ -106,11 +109,30 @@ bool requester::send_queued() {
         recover_credits();
       break;
     }
-    const error refusal = send(call);
-    if (refusal == errc::no_memory && should_wait(call))
+    if (by_xid_.find(call.xid) != nullptr) {
+      fail(call, {errc::duplicate_xid, "another call with this XID still awaits its reply"});
+      continue;
+    }
+
+    const connection_info& link = via_->info();
+    const call_shape shape = call.shape();
+    const chunk_plan plan = plan_chunks(shape, {link.send_threshold, link.receive_threshold,
+                                                max_message(*options_), rules_.any_layout});
+    if (plan.is_inline() || rules_.reverse) {
+      send_inline(call);
+      continue;
+    }
+    const bool registered = via_->queues().properties().pins_memory;
+    if (!held_.admits(chunk_bytes(shape, plan), loop_->memory().payload_limit(registered))) {
+      loop_->count(stat::memory_waits);
+      break; // It goes on when one of its own calls ends.
+    }
+    if (!std::exchange(has_turn, false) && loop_->has_memory_waiters()) {
+      wait_for_memory();
+      break;
+    }
+    if (!send_with_chunks(call, shape, plan))
       return false;
-    if (refusal)
-      fail(call, refusal);
   }
   return true;
 }
@@ -123,41 +145,40 @@ void requester::recover_credits() {
     via_->fail({errc::closed, "calls that were given up hold every credit"});
 }
 
-bool requester::should_wait(const pending_call& call) const noexcept {
-  const bool registered = via_->queues().properties().pins_memory;
-  const std::size_t demand = call.chunks.demand();
-  return demand <= loop_->memory().payload_limit(registered) &&
-         (with_chunks_ != 0 || loop_->memory().is_short_of(demand, registered));
+void requester::send_inline(pending_call& call) {
+  const message_body& stream = body_of(call.body);
+  const std::size_t size = wire::min_header_size + stream.size;
+  if (rules_.reverse && !via_->has_heard_from_peer()) {
+    fail(call, {errc::no_backchannel, "the client has not called yet, so it cannot be ready"});
+  } else if (size > via_->info().send_threshold) {
+    fail(call,
+         {errc::too_large, fmt::format("a callback has to fit inline, in {} bytes, and this is {}",
+                                       via_->info().send_threshold, size)});
+  } else {
+    std::byte* to = via_->queues().send(size, std::nullopt, nullptr);
+    stream.copy(0, stream.size,
+                to + wire::encode(wire::message_header{call.xid, asked_}, {to, size}));
+    note_sent(call);
+  }
 }
 
-error requester::send(pending_call& call) {
-  if (by_xid_.find(call.xid) != nullptr)
-    return {errc::duplicate_xid, "another call with this XID still awaits its reply"};
-  if (rules_.reverse && !via_->has_heard_from_peer())
-    return {errc::no_backchannel, "the client has not called yet, so it cannot be ready"};
-
-  const connection_info& link = via_->info();
-  const call_shape shape = call.shape();
-  const chunk_plan plan = plan_chunks(shape, {link.send_threshold, link.receive_threshold,
-                                              max_message(*options_), rules_.any_layout});
-  const wire::message_header header{.xid = call.xid, .credits = asked_};
+bool requester::send_with_chunks(pending_call& call, const call_shape& shape,
+                                 const chunk_plan& plan) {
   fabric::queue_pair& queues = via_->queues();
-
-  if (plan.is_inline() || rules_.reverse) {
-    const std::size_t size = wire::min_header_size + shape.call->size;
-    if (size > link.send_threshold)
-      return {errc::too_large,
-              fmt::format("a callback has to fit inline, in {} bytes, and this is {}",
-                          link.send_threshold, size)};
-    std::byte* to = queues.send(size, std::nullopt, nullptr);
-    shape.call->copy(0, shape.call->size, to + wire::encode(header, {to, size}));
-  } else {
-    if (error refusal = call.chunks.prepare(queues, *loop_, shape, plan, call.result_memory))
-      return refusal;
-    call.chunks.send(queues, *loop_, *shape.call, plan, header);
-    with_chunks_ += call.chunks.empty() ? 0U : 1U;
+  if (const error refusal = call.chunks.prepare(queues, *loop_, shape, plan, call.result_memory)) {
+    if (refusal == errc::no_memory &&
+        loop_->memory().is_worth_waiting(call.chunks.demand(), queues.properties().pins_memory))
+      return false;
+    fail(call, refusal);
+    return true;
   }
+  call.chunks.send(queues, *loop_, *shape.call, plan, {call.xid, asked_});
+  held_.add(call.chunks.demand());
+  note_sent(call);
+  return true;
+}
 
+void requester::note_sent(pending_call& call) {
   loop_->count(stat::calls_sent);
   if (call.times_sent++ != 0)
     loop_->count(stat::calls_repeated);
@@ -165,7 +186,6 @@ error requester::send(pending_call& call) {
   sent_.push_back(call);
   by_xid_.insert(call);
   ++in_flight_;
-  return {};
 }
 
 // Receiving.
@@ -227,7 +247,7 @@ void requester::conclude(pending_call& call) {
       call.failure = std::move(fault);
   if (!call.chunks.empty()) {
     call.chunks.clear();
-    --with_chunks_;
+    held_.remove(call.chunks.demand());
   }
   call.state = call_state::finished;
 }
@@ -238,7 +258,11 @@ void requester::fail(pending_call& call, const error& cause) {
   call.failure = cause;
   call.state = call_state::finished;
   finished_.push_back(call);
-  delivery_.schedule();
+  // A handler that retries a call which fails at once would otherwise keep the pass from ending.
+  if (!delivering_)
+    delivery_.schedule();
+  else if (late_delivery_.expiry() == never)
+    late_delivery_.set(loop_->now() + deadline_granularity);
 }
 
 void requester::fail_queued(const error& cause) {
@@ -247,8 +271,13 @@ void requester::fail_queued(const error& cause) {
 }
 
 void requester::deliver_finished() {
+  intrusive_list<pending_call> due;
   while (!finished_.empty())
-    complete(finished_.front());
+    due.push_back(finished_.front());
+  delivering_ = true;
+  while (!due.empty())
+    complete(due.front());
+  delivering_ = false;
 }
 
 void requester::complete(pending_call& call) {
@@ -303,7 +332,7 @@ void requester::give_up(pending_call& call, errc why) {
   };
 
   if (call.state == call_state::queued) {
-    const bool for_memory = via_ != nullptr && is_linked();
+    const bool for_memory = via_ != nullptr && has_credit_for(call);
     fail(call, cause(via_ == nullptr ? "a connection"
                      : for_memory    ? "memory: " + loop_->memory().describe_limit(
                                                      via_->queues().properties().pins_memory)
@@ -363,7 +392,8 @@ void requester::detach(const error& cause) {
   }
   while (!again.empty())
     queued_.push_front(again.back());
-  in_flight_ = abandoned_ = with_chunks_ = 0;
+  in_flight_ = abandoned_ = 0;
+  held_.remove(held_.bytes());
 }
 
 } // namespace rpcrdma::detail

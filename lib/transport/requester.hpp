@@ -7,6 +7,7 @@
 // and the handler runs only when the peer can no longer reach the call's memory: after its keys
 // have been revoked, or after the queue pair has been destroyed.
 
+#include "transport/memory_share.hpp"
 #include "transport/pending_call.hpp"
 
 #include <deque>
@@ -39,7 +40,7 @@ public:
   /// Its queue pair has been destroyed. Sent calls fail with `cause`, unless they may be repeated.
   void detach(const error& cause);
   void fail_queued(const error& cause);
-  /// Runs the handlers that are due. Otherwise the end of the engine's pass does.
+  /// Runs the handlers that are due now. Otherwise the end of the engine's pass does.
   void deliver_finished();
 
   /// A message of the reply direction, or RDMA_ERROR. `payload` is what follows the header.
@@ -52,13 +53,17 @@ private:
   void recycle(pending_call& call) noexcept;
 
   bool retry() override;
-  /// Sends while there are calls and credits. False if it stopped for want of memory.
-  bool send_queued();
+  void pump();
+  /// Sends while there are calls, credits and memory. With `has_turn`, one call with chunks may go
+  /// although others wait for memory. False if the pool refused one.
+  bool send_queued(bool has_turn);
   [[nodiscard]] bool has_credit_for(const pending_call& call) const noexcept;
   void recover_credits();
-  [[nodiscard]] error send(pending_call& call);
-  [[nodiscard]] bool should_wait(const pending_call& call) const noexcept;
-  void pump();
+  void send_inline(pending_call& call);
+  /// False if it has to wait for the pool.
+  bool send_with_chunks(pending_call& call, const call_shape& shape, const chunk_plan& plan);
+  void note_sent(pending_call& call);
+  void wait_for_memory();
 
   void return_credit(pending_call& call, std::uint32_t granted);
   void on_keys_dead(pending_call& call);
@@ -78,8 +83,9 @@ private:
   std::uint32_t granted_ = 0;
   std::uint32_t in_flight_ = 0; ///< Credits in use, by abandoned calls too.
   std::uint32_t abandoned_ = 0;
-  std::uint32_t with_chunks_ = 0;
+  memory_share held_;
   bool answered_ = false;
+  bool delivering_ = false;
 
   std::deque<pending_call> calls_; ///< The low bits of a `call_id` index it.
   intrusive_list<pending_call> spare_;
@@ -90,6 +96,7 @@ private:
 
   timer deadlines_; ///< Never later than the earliest deadline.
   task delivery_;
+  timer late_delivery_;
 };
 
 } // namespace rpcrdma::detail

@@ -33,7 +33,7 @@ std::size_t reply_bytes(const exchange& call, std::size_t max_message) noexcept 
 } // namespace
 
 responder::responder(channel& via, bool reverse, std::chrono::milliseconds stall_timeout)
-    : via_(&via), reverse_(reverse), stall_timeout_(stall_timeout),
+    : via_(&via), reverse_(reverse), stall_timeout_(stall_timeout), reserved_(via.pool()),
       stall_timer_(via.loop(), [this] { check_progress(); }),
       admission_(via.loop(), [this] { admit_waiting(); }) {}
 
@@ -155,20 +155,19 @@ responder::reservation responder::reserve_first() {
     reply = left * 3 / 4 / page_size * page_size;
 
   const std::size_t demand = cost(arguments) + cost(reply);
-  const std::size_t others = pool.bytes_in_use() - std::min(pool.bytes_in_use(), reserved_);
-  if (reserved_ != 0 && reserved_ + demand > (limit - std::min(limit, others)) / 2)
+  const std::size_t in_use = pool.bytes_in_use();
+  const std::size_t others = in_use - std::min(in_use, reserved_.bytes());
+  if (!reserved_.admits(demand, limit - std::min(limit, others)))
     return reservation::over_share;
 
   if (const error refusal = take_memory(call, arguments, reply)) {
-    if (refusal == errc::no_memory && pool.is_short_of(demand, registered))
+    if (refusal == errc::no_memory && pool.is_worth_waiting(demand, registered))
       return reservation::pool_spent;
-    if (refusal == errc::no_memory && reserved_ != 0)
-      return reservation::over_share;
     reject(call, refusal.detail());
     return reservation::settled;
   }
   call.reserved = demand;
-  reserved_ += demand;
+  reserved_.add(demand);
   active_.push_back(call);
   fetch_arguments(call);
   return reservation::settled;
@@ -374,7 +373,7 @@ void responder::release(exchange& call) {
     return;
   }
   call.unpin();
-  reserved_ -= call.reserved;
+  reserved_.remove(call.reserved);
   if (!waiting_.empty())
     admission_.schedule();
   const error outcome = std::exchange(call.failure, {});
@@ -385,6 +384,7 @@ void responder::abandon_all(const error& cause) {
   unlink();
   admission_.unlink();
   stall_timer_.cancel();
+  reserved_.remove(reserved_.bytes());
   while (!waiting_.empty())
     active_.push_back(waiting_.front());
   while (!active_.empty()) {

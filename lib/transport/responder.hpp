@@ -8,6 +8,7 @@
 // that wait for the pool are served in turn. Inline calls never wait.
 
 #include "transport/exchange.hpp"
+#include "transport/memory_share.hpp"
 
 #include <chrono>
 #include <string_view>
@@ -63,7 +64,7 @@ private:
 
   intrusive_list<exchange> waiting_; ///< For memory, in order of arrival.
   intrusive_list<exchange> active_;
-  std::size_t reserved_ = 0;
+  memory_share reserved_;
 
   std::size_t transfers_ = 0;
   time_point last_progress_;

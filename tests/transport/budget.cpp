@@ -38,6 +38,39 @@ TEST_CASE("more calls than the budget holds wait their turn") {
   CHECK(rig.bed.server.context.count("memory_in_use_bytes") == 0);
 }
 
+TEST_CASE("buffers that are merely kept give their locked memory to transfers") {
+  const bool server_keeps = GENERATE(false, true);
+  pair_rig rig(simulated_fabric(), {}, {}, {.memory = 4 * mebibyte});
+  context& keeper = server_keeps ? rig.bed.server.context : rig.bed.client.context;
+  byte_string own = patterned(8 * mebibyte);
+  std::vector<buffer> kept;
+  rig.handler = [&](request call) {
+    message answer = call.start_reply();
+    answer.append(server_keeps ? kept.back() : buffer());
+    call.reply(std::move(answer));
+  };
+  for (std::size_t offset = 0; offset < own.size(); offset += mebibyte) {
+    kept.push_back(keeper.register_region(std::span(own).subspan(offset, mebibyte)));
+    message call = rig.ours->start_call(echo_program, 1, 1);
+    call.append(server_keeps ? buffer() : kept.back());
+    call_record& record =
+        rig.finish(rig.start(std::move(call), {.max_reply = server_keeps ? mebibyte + 24 : 0}));
+    REQUIRE_FALSE(record.failure);
+    record.answer = {};
+  }
+  CHECK(keeper.count("bytes_staged") < 4096);
+}
+
+TEST_CASE("a client leaves memory for a server on the same context") {
+  pair_rig rig(simulated_fabric(), {}, {}, {.memory = 8 * mebibyte});
+  rig.ours.emplace(rig.bed.server.engine, rig.bed.client_url(rig.port));
+  for (int count = 0; count < 20; ++count) {
+    call_record& record = rig.start(byte_string(), {.max_reply = mebibyte});
+    record.then = [&] { CHECK(record.echoed({})); };
+  }
+  rig.finish(rig.records.back());
+}
+
 TEST_CASE("what can never fit fails at once") {
   pair_rig rig(simulated_fabric(), {}, {}, {.memory = mebibyte});
   rig.warm_up();

@@ -126,6 +126,21 @@ TEST_CASE("a call that waits can be given up, and is then never sent") {
   CHECK(rig.served == 1);
 }
 
+TEST_CASE("a handler that retries a hopeless call does not hold the engine up") {
+  pair_rig rig;
+  int tries = 0;
+  std::function<void()> attempt = [&] {
+    rig.ours->call(message(), [&](const error&, const reply&) {
+      if (++tries < 50)
+        attempt();
+    });
+  };
+  attempt();
+  rig.bed.network->run();
+  CHECK(tries == 1);
+  rig.wait([&] { return tries == 50; });
+}
+
 TEST_CASE("a handshake that never ends times out") {
   pair_rig rig;
   rig.bed.network->freeze(rig.bed.server.engine);

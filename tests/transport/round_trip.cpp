@@ -89,6 +89,15 @@ TEST_CASE("a result lands in the caller's memory, of each kind, with no copy", "
   CHECK(rig.bed.server.context.count("bytes_staged") == 0);
 }
 
+TEST_CASE("with no bound given, the rest of a reply may fill the threshold") {
+  pair_rig rig(simulated_fabric(), {}, {.transport = with_echo_binding()});
+  const byte_string arguments = echo_arguments({3000}, 4000);
+  const buffer result = rig.bed.client.context.allocate(3000);
+  call_record& record = rig.finish(rig.start(arguments, {.results = {&result, 1}}));
+  REQUIRE(record.answer.splice(32, 3000));
+  CHECK(record.echoed(arguments));
+}
+
 TEST_CASE("a message in many parts arrives whole, in at most 16 segments", "[8267-10]") {
   const std::size_t part = GENERATE(3U, 2500U, 70'001U);
   const byte_string arguments = echo_arguments({}, 200'000);

@@ -58,7 +58,8 @@ public:
   virtual void free_domain(ibv_pd& domain) noexcept = 0;
   [[nodiscard]] virtual ibv_mr* register_memory(ibv_pd& domain, std::span<std::byte> bytes,
                                                 unsigned access) = 0;
-  virtual void deregister_memory(ibv_mr& region) noexcept = 0;
+  /// Returns an errno.
+  virtual int deregister_memory(ibv_mr& region) noexcept = 0;
   [[nodiscard]] virtual ibv_mw* allocate_window(ibv_pd& domain) = 0;
   /// Also unbinds it.
   virtual void free_window(ibv_mw& window) noexcept = 0;

@@ -36,9 +36,12 @@ wire::segment driver::expose(pin& memory) {
 
 bool driver::revoke(pin& memory, wire::remote_key key, completion& done) {
   if (properties_.registration == registration::region) {
+    const int failure = static_cast<memory_region&>(*memory.owned).close();
     memory.registration = nullptr;
     memory.owned.reset();
-    return true;
+    if (failure != 0) // The key's domain has only this queue pair, so closing that fences it.
+      fail_call("deregistering a call's memory", failure);
+    return failure == 0;
   }
   if (on_device_->windows.revoke(static_cast<std::uint32_t>(key), done))
     return true;

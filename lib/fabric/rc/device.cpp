@@ -36,7 +36,7 @@ int memory_region::open(std::shared_ptr<protection_domain> domain, detail::memor
   handle_ = domain->adapter().register_memory(domain->handle(), bytes, access);
   if (handle_ == nullptr && errno == ENOMEM) {
     // The kernel also counts what we cannot see: queues, and other users in this process.
-    budget.trim(bytes.size());
+    budget.unpin(bytes.size());
     handle_ = domain->adapter().register_memory(domain->handle(), bytes, access);
   }
   if (handle_ == nullptr)
@@ -46,12 +46,13 @@ int memory_region::open(std::shared_ptr<protection_domain> domain, detail::memor
   return 0;
 }
 
-void memory_region::close() noexcept {
+int memory_region::close() noexcept {
   if (handle_ == nullptr)
-    return;
-  domain_->adapter().deregister_memory(*std::exchange(handle_, nullptr));
+    return 0;
+  const int failure = domain_->adapter().deregister_memory(*std::exchange(handle_, nullptr));
   domain_.reset();
   charge = {};
+  return failure;
 }
 
 error memory_region::explain(int failure, std::size_t size, const protection_domain& domain,

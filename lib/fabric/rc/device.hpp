@@ -38,7 +38,8 @@ public:
   /// Charges the budget and registers. Returns an errno, or `over_budget`.
   [[nodiscard]] int open(std::shared_ptr<protection_domain> domain, detail::memory& budget,
                          std::span<std::byte> bytes, unsigned access, detail::purpose why);
-  void close() noexcept;
+  /// Returns an errno.
+  int close() noexcept;
   [[nodiscard]] ibv_mr& handle() const noexcept { return *handle_; }
 
   static constexpr int over_budget = -1;

@@ -28,8 +28,11 @@ error pinner::pin_memory(const buffer& memory, use purpose, pin& out) {
   out.owned.reset();
   out.bytes = memory.bytes();
   out.purpose = purpose;
-  out.registration =
-      owner != nullptr && shares_domain() ? device_->lasting_registration(*owner) : nullptr;
+  out.registration = nullptr;
+  if (owner != nullptr && shares_domain()) {
+    out.hold = detail::registration_hold(memory);
+    out.registration = device_->lasting_registration(*owner);
+  }
   return out.registration != nullptr ? error() : register_alone(out, owner != nullptr);
 }
 

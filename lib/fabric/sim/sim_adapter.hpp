@@ -35,7 +35,10 @@ public:
   ibv_pd* allocate_domain() override { return &world_->keys.add_domain(); }
   void free_domain(ibv_pd& domain) noexcept override { world_->keys.remove_domain(domain); }
   ibv_mr* register_memory(ibv_pd& domain, std::span<std::byte> bytes, unsigned access) override;
-  void deregister_memory(ibv_mr& region) noexcept override { world_->keys.remove_region(region); }
+  int deregister_memory(ibv_mr& region) noexcept override {
+    world_->keys.remove_region(region);
+    return 0;
+  }
   ibv_mw* allocate_window(ibv_pd& domain) override;
   void free_window(ibv_mw& window) noexcept override { world_->keys.remove_window(window); }
   std::unique_ptr<fabric::rc::completion_source>

@@ -110,7 +110,7 @@ public:
     return ibv_reg_mr_iova2(&domain, bytes.data(), bytes.size(),
                             reinterpret_cast<std::uintptr_t>(bytes.data()), access);
   }
-  void deregister_memory(ibv_mr& region) noexcept override { ibv_dereg_mr(&region); }
+  int deregister_memory(ibv_mr& region) noexcept override { return ibv_dereg_mr(&region); }
 
   ibv_mw* allocate_window(ibv_pd& domain) override { return ibv_alloc_mw(&domain, IBV_MW_TYPE_2); }
   void free_window(ibv_mw& window) noexcept override { ibv_dealloc_mw(&window); }
