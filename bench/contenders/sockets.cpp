@@ -19,6 +19,9 @@ namespace {
 
 using boost::asio::ip::tcp;
 
+/// Bulk data that waits in the kernel goes cold in the cache. `iwarp://` has the same limit.
+constexpr int most_unsent = 32 * 1024;
+
 tcp::endpoint to_asio(const endpoint& address) {
   return {boost::asio::ip::make_address(address.host()), address.port()};
 }
@@ -27,6 +30,9 @@ int tune_and_release(tcp::socket& socket, const setup& end) {
   boost::system::error_code ignored; // A connection that has broken already fails its first read.
   socket.set_option(tcp::no_delay(true), ignored);
   socket.native_non_blocking(false, ignored);
+  if (end.kind != contender::tirpc)
+    setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
+               sizeof most_unsent);
   if (const auto& tos = end.transport.connection.tos) {
     const int value = *tos;
     setsockopt(socket.native_handle(), IPPROTO_IP, IP_TOS, &value, sizeof value);
