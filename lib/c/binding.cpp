@@ -61,7 +61,7 @@ void skip_with_round_up(reader& stream, std::size_t length) noexcept {
 
 extern "C" {
 
-int rpcrdma_binding_create_nfs(size_t unbounded_reply, rpcrdma_binding** binding) {
+RPCRDMA_API int rpcrdma_binding_create_nfs(size_t unbounded_reply, rpcrdma_binding** binding) {
   return create(binding, [&] {
     nfs_options options;
     set_unless_zero(options.unbounded_reply, unbounded_reply);
@@ -69,7 +69,8 @@ int rpcrdma_binding_create_nfs(size_t unbounded_reply, rpcrdma_binding** binding
   });
 }
 
-int rpcrdma_binding_create(const rpcrdma_binding_options* options, rpcrdma_binding** binding) {
+RPCRDMA_API int rpcrdma_binding_create(const rpcrdma_binding_options* options,
+                                       rpcrdma_binding** binding) {
   return create(binding, [&] {
     const auto hooks = read_options(options, "rpcrdma_binding_options");
     required(hooks.walk_call, "walk_call");
@@ -77,34 +78,34 @@ int rpcrdma_binding_create(const rpcrdma_binding_options* options, rpcrdma_bindi
   });
 }
 
-void rpcrdma_binding_destroy(rpcrdma_binding* binding) { destroy(binding); }
+RPCRDMA_API void rpcrdma_binding_destroy(rpcrdma_binding* binding) { destroy(binding); }
 
-int rpcrdma_walk_u32(rpcrdma_walk* walk, uint32_t* value) {
+RPCRDMA_API int rpcrdma_walk_u32(rpcrdma_walk* walk, uint32_t* value) {
   return walk_step(walk, [&](rpcrdma_walk& at) {
     required(value, "the pointer for the result") = at.stream.u32();
   });
 }
 
-int rpcrdma_walk_skip(rpcrdma_walk* walk, size_t length) {
+RPCRDMA_API int rpcrdma_walk_skip(rpcrdma_walk* walk, size_t length) {
   return walk_step(walk, [&](rpcrdma_walk& at) { skip_with_round_up(at.stream, length); });
 }
 
-int rpcrdma_walk_item(rpcrdma_walk* walk, uint32_t length) {
+RPCRDMA_API int rpcrdma_walk_item(rpcrdma_walk* walk, uint32_t length) {
   return walk_step(walk, [&](rpcrdma_walk& at) {
     if (at.stream.ok() && at.found->item(at.stream.offset(), length))
       skip_with_round_up(at.stream, length);
   });
 }
 
-int rpcrdma_walk_expect_result(rpcrdma_walk* walk, uint32_t max_length) {
+RPCRDMA_API int rpcrdma_walk_expect_result(rpcrdma_walk* walk, uint32_t max_length) {
   return walk_step(walk, [&](rpcrdma_walk& at) { at.found->expect_result(max_length); });
 }
 
-int rpcrdma_walk_unknown(rpcrdma_walk* walk) {
+RPCRDMA_API int rpcrdma_walk_unknown(rpcrdma_walk* walk) {
   return walk_step(walk, [](rpcrdma_walk& at) { at.summary.known_until = at.stream.offset(); });
 }
 
-int rpcrdma_walk_absent_result(rpcrdma_walk* walk) {
+RPCRDMA_API int rpcrdma_walk_absent_result(rpcrdma_walk* walk) {
   return walk_step(walk, [](rpcrdma_walk& at) { at.found->absent_result(); });
 }
 

@@ -2,11 +2,13 @@
 // Contexts, engines and buffers.
 #include "c/handles.hpp"
 
-// A function with C linkage is the same function in any namespace.
+// A function with C linkage is the same function in any namespace, but GCC does not carry its
+// visibility there. So each definition repeats RPCRDMA_API.
 namespace rpcrdma::c {
 extern "C" {
 
-int rpcrdma_context_create(const rpcrdma_context_options* options, rpcrdma_context** context) {
+RPCRDMA_API int rpcrdma_context_create(const rpcrdma_context_options* options,
+                                       rpcrdma_context** context) {
   return create(context, [&] {
     const auto given = read_options(options, "rpcrdma_context_options");
     context_options wanted{.memory = given.memory};
@@ -18,10 +20,10 @@ int rpcrdma_context_create(const rpcrdma_context_options* options, rpcrdma_conte
   });
 }
 
-void rpcrdma_context_destroy(rpcrdma_context* context) { destroy(context); }
+RPCRDMA_API void rpcrdma_context_destroy(rpcrdma_context* context) { destroy(context); }
 
-int rpcrdma_context_counters(const rpcrdma_context* context, rpcrdma_counter_fn* visit,
-                             void* user) {
+RPCRDMA_API int rpcrdma_context_counters(const rpcrdma_context* context, rpcrdma_counter_fn* visit,
+                                         void* user) {
   return guarded([&] {
     required(visit, "visit");
     for (const counter& each : unwrap(context)->core.counters()) {
@@ -31,12 +33,14 @@ int rpcrdma_context_counters(const rpcrdma_context* context, rpcrdma_counter_fn*
   });
 }
 
-int rpcrdma_context_count(const rpcrdma_context* context, const char* name, uint64_t* value) {
+RPCRDMA_API int rpcrdma_context_count(const rpcrdma_context* context, const char* name,
+                                      uint64_t* value) {
   return fetch(value, [&] { return unwrap(context)->core.count(required_text(name, "the name")); });
 }
 
-int rpcrdma_engine_create(rpcrdma_context* context, const rpcrdma_engine_options* options,
-                          rpcrdma_engine** engine) {
+RPCRDMA_API int rpcrdma_engine_create(rpcrdma_context* context,
+                                      const rpcrdma_engine_options* options,
+                                      rpcrdma_engine** engine) {
   return create(engine, [&] {
     const std::int64_t spin = read_options(options, "rpcrdma_engine_options").spin_us;
     return rpcrdma::engine(unwrap(context)->core,
@@ -44,13 +48,13 @@ int rpcrdma_engine_create(rpcrdma_context* context, const rpcrdma_engine_options
   });
 }
 
-void rpcrdma_engine_destroy(rpcrdma_engine* engine) { destroy(engine); }
+RPCRDMA_API void rpcrdma_engine_destroy(rpcrdma_engine* engine) { destroy(engine); }
 
-int rpcrdma_engine_run(rpcrdma_engine* engine) {
+RPCRDMA_API int rpcrdma_engine_run(rpcrdma_engine* engine) {
   return guarded([&] { unwrap(engine).run(); });
 }
 
-int rpcrdma_engine_poll(rpcrdma_engine* engine, int timeout_ms, size_t* events) {
+RPCRDMA_API int rpcrdma_engine_poll(rpcrdma_engine* engine, int timeout_ms, size_t* events) {
   return guarded([&] {
     rpcrdma::engine& loop = unwrap(engine);
     if (timeout_ms == 0)
@@ -62,27 +66,29 @@ int rpcrdma_engine_poll(rpcrdma_engine* engine, int timeout_ms, size_t* events) 
   });
 }
 
-int rpcrdma_engine_descriptor(rpcrdma_engine* engine, int* descriptor) {
+RPCRDMA_API int rpcrdma_engine_descriptor(rpcrdma_engine* engine, int* descriptor) {
   return fetch(descriptor, [&] { return unwrap(engine).descriptor(); });
 }
 
-int rpcrdma_engine_stop(rpcrdma_engine* engine) {
+RPCRDMA_API int rpcrdma_engine_stop(rpcrdma_engine* engine) {
   return guarded([&] { unwrap(engine).stop(); });
 }
 
-int rpcrdma_engine_post(rpcrdma_engine* engine, rpcrdma_task_fn* task, void* user) {
+RPCRDMA_API int rpcrdma_engine_post(rpcrdma_engine* engine, rpcrdma_task_fn* task, void* user) {
   return guarded([&] {
     required(task, "the task");
     unwrap(engine).post([task, user] { task(user); });
   });
 }
 
-int rpcrdma_buffer_create(rpcrdma_context* context, size_t size, rpcrdma_buffer** buffer) {
+RPCRDMA_API int rpcrdma_buffer_create(rpcrdma_context* context, size_t size,
+                                      rpcrdma_buffer** buffer) {
   return create(buffer, [&] { return unwrap(context)->core.allocate(size); });
 }
 
-int rpcrdma_buffer_register(rpcrdma_context* context, void* memory, size_t size,
-                            rpcrdma_task_fn* on_release, void* user, rpcrdma_buffer** buffer) {
+RPCRDMA_API int rpcrdma_buffer_register(rpcrdma_context* context, void* memory, size_t size,
+                                        rpcrdma_task_fn* on_release, void* user,
+                                        rpcrdma_buffer** buffer) {
   return create(buffer, [&] {
     callback<> released;
     if (on_release != nullptr)
@@ -92,13 +98,13 @@ int rpcrdma_buffer_register(rpcrdma_context* context, void* memory, size_t size,
   });
 }
 
-int rpcrdma_buffer_lend(void* memory, size_t size, rpcrdma_buffer** buffer) {
+RPCRDMA_API int rpcrdma_buffer_lend(void* memory, size_t size, rpcrdma_buffer** buffer) {
   return create(buffer, [&] { return rpcrdma::buffer::lend(writable_bytes_at(memory, size)); });
 }
 
-void rpcrdma_buffer_destroy(rpcrdma_buffer* buffer) { destroy(buffer); }
+RPCRDMA_API void rpcrdma_buffer_destroy(rpcrdma_buffer* buffer) { destroy(buffer); }
 
-int rpcrdma_buffer_data(const rpcrdma_buffer* buffer, void** data, size_t* size) {
+RPCRDMA_API int rpcrdma_buffer_data(const rpcrdma_buffer* buffer, void** data, size_t* size) {
   return fetch(data, [&] {
     store_if_wanted(size, unwrap(buffer).size());
     return unwrap(buffer).data();

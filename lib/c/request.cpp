@@ -6,45 +6,48 @@
 namespace rpcrdma::c {
 extern "C" {
 
-void rpcrdma_request_destroy(rpcrdma_request* request) { destroy(request); }
+RPCRDMA_API void rpcrdma_request_destroy(rpcrdma_request* request) { destroy(request); }
 
-int rpcrdma_request_get_header(const rpcrdma_request* request, rpcrdma_call_header* header,
-                               size_t* arguments) {
+RPCRDMA_API int rpcrdma_request_get_header(const rpcrdma_request* request,
+                                           rpcrdma_call_header* header, size_t* arguments) {
   return fetch(header, [&] {
     store_if_wanted(arguments, unwrap(request).arguments().offset());
     return to_c(unwrap(request).header());
   });
 }
 
-int rpcrdma_request_body(const rpcrdma_request* request, const rpcrdma_message** body) {
+RPCRDMA_API int rpcrdma_request_body(const rpcrdma_request* request, const rpcrdma_message** body) {
   store_if_wanted<const rpcrdma_message*>(body, nullptr);
   return fetch(body, [&] { return borrowed<rpcrdma_message>(unwrap(request).body()); });
 }
 
-int rpcrdma_request_connection(const rpcrdma_request* request,
-                               const rpcrdma_connection** connection) {
+RPCRDMA_API int rpcrdma_request_connection(const rpcrdma_request* request,
+                                           const rpcrdma_connection** connection) {
   store_if_wanted<const rpcrdma_connection*>(connection, nullptr);
   return fetch(connection,
                [&] { return borrowed<rpcrdma_connection>(unwrap(request).connection()); });
 }
 
-int rpcrdma_request_reply_room(const rpcrdma_request* request, size_t* room, size_t* write_chunks) {
+RPCRDMA_API int rpcrdma_request_reply_room(const rpcrdma_request* request, size_t* room,
+                                           size_t* write_chunks) {
   return fetch(room, [&] {
     store_if_wanted(write_chunks, unwrap(request).write_chunk_count());
     return unwrap(request).reply_room();
   });
 }
 
-int rpcrdma_request_write_chunk_room(const rpcrdma_request* request, size_t index, size_t* room) {
+RPCRDMA_API int rpcrdma_request_write_chunk_room(const rpcrdma_request* request, size_t index,
+                                                 size_t* room) {
   return fetch(room, [&] { return unwrap(request).write_chunk_room(index); });
 }
 
-int rpcrdma_request_reply_buffer(rpcrdma_request* request, size_t size, rpcrdma_buffer** buffer) {
+RPCRDMA_API int rpcrdma_request_reply_buffer(rpcrdma_request* request, size_t size,
+                                             rpcrdma_buffer** buffer) {
   return create(buffer, [&] { return unwrap(request).reply_buffer(size); });
 }
 
-int rpcrdma_request_reply(rpcrdma_request* request, rpcrdma_message* answer,
-                          rpcrdma_done_fn* on_done, void* user) {
+RPCRDMA_API int rpcrdma_request_reply(rpcrdma_request* request, rpcrdma_message* answer,
+                                      rpcrdma_done_fn* on_done, void* user) {
   return guarded([&] {
     message taken = std::move(unwrap(answer));
     require_open(unwrap(request).connection());
@@ -57,7 +60,7 @@ int rpcrdma_request_reply(rpcrdma_request* request, rpcrdma_message* answer,
   });
 }
 
-int rpcrdma_request_discard(rpcrdma_request* request) {
+RPCRDMA_API int rpcrdma_request_discard(rpcrdma_request* request) {
   return guarded([&] { unwrap(request).discard(); });
 }
 

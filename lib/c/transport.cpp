@@ -138,14 +138,15 @@ connection_options read_transport(const rpcrdma_connection_options* pointer) {
 
 extern "C" {
 
-int rpcrdma_connection_clone(const rpcrdma_connection* original, rpcrdma_connection** connection) {
+RPCRDMA_API int rpcrdma_connection_clone(const rpcrdma_connection* original,
+                                         rpcrdma_connection** connection) {
   return create(connection, [&] { return unwrap(original); });
 }
 
-void rpcrdma_connection_destroy(rpcrdma_connection* connection) { destroy(connection); }
+RPCRDMA_API void rpcrdma_connection_destroy(rpcrdma_connection* connection) { destroy(connection); }
 
-int rpcrdma_connection_get_info(const rpcrdma_connection* connection,
-                                rpcrdma_connection_info* info) {
+RPCRDMA_API int rpcrdma_connection_get_info(const rpcrdma_connection* connection,
+                                            rpcrdma_connection_info* info) {
   return fetch(info, [&] {
     check_size(*info, "rpcrdma_connection_info");
     const rpcrdma::connection& link = unwrap(connection);
@@ -163,38 +164,39 @@ int rpcrdma_connection_get_info(const rpcrdma_connection* connection,
   });
 }
 
-int rpcrdma_connection_set_data(const rpcrdma_connection* connection, void* data,
-                                rpcrdma_task_fn* on_release) {
+RPCRDMA_API int rpcrdma_connection_set_data(const rpcrdma_connection* connection, void* data,
+                                            rpcrdma_task_fn* on_release) {
   return guarded([&] {
     const rpcrdma::connection& link = unwrap(connection);
     link.set_user_data({std::make_shared<foreign_data>(data, on_release), data});
   });
 }
 
-int rpcrdma_connection_get_data(const rpcrdma_connection* connection, void** data) {
+RPCRDMA_API int rpcrdma_connection_get_data(const rpcrdma_connection* connection, void** data) {
   return fetch(data, [&] { return unwrap(connection).user_data().get(); });
 }
 
-int rpcrdma_connection_close(const rpcrdma_connection* connection) {
+RPCRDMA_API int rpcrdma_connection_close(const rpcrdma_connection* connection) {
   return guarded([&] { require_open(unwrap(connection)).close(); });
 }
 
-int rpcrdma_connection_call(const rpcrdma_connection* connection, rpcrdma_message* call,
-                            const rpcrdma_call_options* options, rpcrdma_reply_fn* on_reply,
-                            void* user, uint64_t* id) {
+RPCRDMA_API int rpcrdma_connection_call(const rpcrdma_connection* connection, rpcrdma_message* call,
+                                        const rpcrdma_call_options* options,
+                                        rpcrdma_reply_fn* on_reply, void* user, uint64_t* id) {
   return guarded([&] {
     store_if_wanted(
         id, send_call(require_open(unwrap(connection)), call, options, reply_hook(on_reply, user)));
   });
 }
 
-int rpcrdma_connection_cancel(const rpcrdma_connection* connection, uint64_t id) {
+RPCRDMA_API int rpcrdma_connection_cancel(const rpcrdma_connection* connection, uint64_t id) {
   return guarded([&] { require_open(unwrap(connection)).cancel(call_id{id}); });
 }
 
-int rpcrdma_server_create(rpcrdma_engine* engine, const char* url,
-                          const rpcrdma_server_options* options, rpcrdma_request_fn* on_request,
-                          void* user, rpcrdma_server** server) {
+RPCRDMA_API int rpcrdma_server_create(rpcrdma_engine* engine, const char* url,
+                                      const rpcrdma_server_options* options,
+                                      rpcrdma_request_fn* on_request, void* user,
+                                      rpcrdma_server** server) {
   return create(server, [&] {
     required(on_request, "on_request");
     return named_server(unwrap(engine), required_text(url, "the URL"),
@@ -202,48 +204,50 @@ int rpcrdma_server_create(rpcrdma_engine* engine, const char* url,
   });
 }
 
-void rpcrdma_server_destroy(rpcrdma_server* server) { destroy(server); }
+RPCRDMA_API void rpcrdma_server_destroy(rpcrdma_server* server) { destroy(server); }
 
-int rpcrdma_server_address(const rpcrdma_server* server, const char** url) {
+RPCRDMA_API int rpcrdma_server_address(const rpcrdma_server* server, const char** url) {
   return fetch(url, [&] { return unwrap(server).address.c_str(); });
 }
 
-int rpcrdma_server_stop_listening(rpcrdma_server* server) {
+RPCRDMA_API int rpcrdma_server_stop_listening(rpcrdma_server* server) {
   return guarded([&] { unwrap(server).core.stop_listening(); });
 }
 
-int rpcrdma_client_create(rpcrdma_engine* engine, const char* url,
-                          const rpcrdma_client_options* options, rpcrdma_client** client) {
+RPCRDMA_API int rpcrdma_client_create(rpcrdma_engine* engine, const char* url,
+                                      const rpcrdma_client_options* options,
+                                      rpcrdma_client** client) {
   return create(client, [&] {
     return rpcrdma::client(unwrap(engine), required_text(url, "the URL"),
                            read_client_options(options));
   });
 }
 
-void rpcrdma_client_destroy(rpcrdma_client* client) { destroy(client); }
+RPCRDMA_API void rpcrdma_client_destroy(rpcrdma_client* client) { destroy(client); }
 
-int rpcrdma_client_start_call(rpcrdma_client* client, uint32_t program, uint32_t version,
-                              uint32_t procedure, const rpcrdma_auth* credential,
-                              rpcrdma_message** call) {
+RPCRDMA_API int rpcrdma_client_start_call(rpcrdma_client* client, uint32_t program,
+                                          uint32_t version, uint32_t procedure,
+                                          const rpcrdma_auth* credential, rpcrdma_message** call) {
   return create(call, [&] {
     return unwrap(client).start_call(program, version, procedure,
                                      credential == nullptr ? wire::auth{} : from_c(*credential));
   });
 }
 
-int rpcrdma_client_call(rpcrdma_client* client, rpcrdma_message* call,
-                        const rpcrdma_call_options* options, rpcrdma_reply_fn* on_reply, void* user,
-                        uint64_t* id) {
+RPCRDMA_API int rpcrdma_client_call(rpcrdma_client* client, rpcrdma_message* call,
+                                    const rpcrdma_call_options* options, rpcrdma_reply_fn* on_reply,
+                                    void* user, uint64_t* id) {
   return guarded([&] {
     store_if_wanted(id, send_call(unwrap(client), call, options, reply_hook(on_reply, user)));
   });
 }
 
-int rpcrdma_client_cancel(rpcrdma_client* client, uint64_t id) {
+RPCRDMA_API int rpcrdma_client_cancel(rpcrdma_client* client, uint64_t id) {
   return guarded([&] { unwrap(client).cancel(call_id{id}); });
 }
 
-int rpcrdma_client_connection(const rpcrdma_client* client, rpcrdma_connection** connection) {
+RPCRDMA_API int rpcrdma_client_connection(const rpcrdma_client* client,
+                                          rpcrdma_connection** connection) {
   return create(connection, [&] {
     const rpcrdma::connection link = unwrap(client).connection();
     return require_open(link);

@@ -312,8 +312,9 @@ bool caller::control(u_int request, void* value) noexcept {
 
 } // namespace
 
-extern "C" CLIENT* rpcrdma_clnt_create(const char* url, rpcprog_t program, rpcvers_t version,
-                                       const rpcrdma_tirpc_options* options) {
+extern "C" RPCRDMA_API CLIENT* rpcrdma_clnt_create(const char* url, rpcprog_t program,
+                                                   rpcvers_t version,
+                                                   const rpcrdma_tirpc_options* options) {
   CLIENT* handle = nullptr;
   const int failed = c::guarded([&] {
     handle = (new caller(c::required_text(url, "the URL"), program, version, settings(options)))

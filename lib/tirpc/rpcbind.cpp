@@ -67,7 +67,8 @@ private:
 
 } // namespace
 
-extern "C" int rpcrdma_rpcb_set(const SVCXPRT* xprt, rpcprog_t program, rpcvers_t version) {
+extern "C" RPCRDMA_API int rpcrdma_rpcb_set(const SVCXPRT* xprt, rpcprog_t program,
+                                            rpcvers_t version) {
   return c::guarded([&] {
     rpcbind_entry entry(xprt, program, version);
     entry.send(RPCBPROC_UNSET); // A server that crashed leaves its entry behind.
@@ -75,7 +76,8 @@ extern "C" int rpcrdma_rpcb_set(const SVCXPRT* xprt, rpcprog_t program, rpcvers_
   });
 }
 
-extern "C" int rpcrdma_rpcb_unset(const SVCXPRT* xprt, rpcprog_t program, rpcvers_t version) {
+extern "C" RPCRDMA_API int rpcrdma_rpcb_unset(const SVCXPRT* xprt, rpcprog_t program,
+                                              rpcvers_t version) {
   return c::guarded([&] { rpcbind_entry(xprt, program, version).require(RPCBPROC_UNSET); });
 }
 

@@ -226,7 +226,8 @@ void service::warn(std::string_view what) const {
 
 } // namespace
 
-extern "C" SVCXPRT* rpcrdma_svc_create(const char* url, const rpcrdma_tirpc_options* options) {
+extern "C" RPCRDMA_API SVCXPRT* rpcrdma_svc_create(const char* url,
+                                                   const rpcrdma_tirpc_options* options) {
   SVCXPRT* handle = nullptr;
   c::guarded([&] {
     handle = (new service(c::required_text(url, "the URL"), settings(options)))->handle();
