@@ -38,6 +38,3 @@ if(RPCRDMA_PROGRAMS AND sources)
   add_library(rpcrdma_sim STATIC ${sources})
   target_link_libraries(rpcrdma_sim PUBLIC rpcrdma_internal)
 endif()
-
-# Without this, position-independent code may not inline any function of the public API.
-target_compile_options(rpcrdma_static PRIVATE -fno-semantic-interposition)

@@ -20,6 +20,8 @@ constexpr std::size_t bulk_payload = std::size_t{32} * 1024;
 constexpr std::size_t bulk_window = 2048;
 /// Below this size, copying a payload is cheaper than another iovec.
 constexpr std::size_t lend_from = 512;
+/// A longer run of messages leaves in parts, so that both ends work at once, as on `iwarp://`.
+constexpr unsigned messages_per_batch = 32;
 /// With more sockets than this, a spinning thread asks epoll instead of trying each.
 constexpr std::size_t spin_directly = 2;
 
@@ -166,7 +168,7 @@ bool stream::receive() {
 
 void stream::parse() {
   std::span<std::byte> staged(staging_.get(), staged_);
-  for (;;) {
+  for (unsigned messages = 0;;) {
     if (!body_) {
       body_ = on_head(staged);
       if (!body_)
@@ -185,6 +187,8 @@ void stream::parse() {
       break;
     body_.reset();
     on_message();
+    if (++messages % messages_per_batch == 0)
+      flush();
   }
   staged_ = staged.size();
   if (staged_ != 0 && staged.data() != staging_.get())

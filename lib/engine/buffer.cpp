@@ -7,7 +7,7 @@ namespace rpcrdma {
 
 void buffer::retain() const noexcept { owner_->references.fetch_add(1, std::memory_order_relaxed); }
 
-void buffer::release() const noexcept {
+[[gnu::noinline]] void buffer::release() const noexcept {
   if (owner_->references.fetch_sub(1, std::memory_order_acq_rel) == 1)
     detail::memory::release(*owner_);
 }

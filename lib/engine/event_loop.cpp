@@ -9,7 +9,7 @@
 namespace rpcrdma::detail {
 namespace {
 
-constinit thread_local event_loop* loop_in_pass = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local event_loop* loop_in_pass = nullptr;
 
 constexpr std::chrono::milliseconds descriptor_interval{1};
 constexpr std::chrono::milliseconds memory_retry_interval{10};
@@ -23,7 +23,7 @@ descriptor created(int fd, const char* what) {
 
 } // namespace
 
-void timer::set(time_point when) {
+[[gnu::noinline]] void timer::set(time_point when) {
   cancel();
   if (when == never)
     return;

@@ -16,14 +16,14 @@ namespace rpcrdma::detail {
 template <class T> class recycler {
 public:
   static T* take() {
-    if (cache.first == nullptr && !refill())
-      return new T;
+    if (cache.first == nullptr && !refill()) [[unlikely]]
+      return make();
     ++cache.room;
     return std::exchange(cache.first, cache.first->next_spare);
   }
 
   static void give(T* spare) noexcept {
-    if (cache.room <= 0 && !open_cache()) {
+    if (cache.room <= 0 && !open_cache()) [[unlikely]] {
       share(spare);
       return;
     }
@@ -60,6 +60,8 @@ private:
     }
   };
 
+  [[gnu::noinline]] static T* make() { return new T; }
+
   [[gnu::noinline]] static bool open_cache() noexcept {
     if (cache_size == 0 || std::exchange(cache.opened, true))
       return false;
@@ -92,7 +94,9 @@ private:
     }
   }
 
-  static inline constinit thread_local thread_cache cache{nullptr, 0, false, false};
+  // The model spares every use a call to __tls_get_addr.
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local thread_cache cache{
+      nullptr, 0, false, false};
   static inline constinit std::atomic<T*> shared{nullptr};
   static inline constinit std::atomic<std::ptrdiff_t> shared_count{0};
 };

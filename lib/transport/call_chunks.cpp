@@ -170,7 +170,7 @@ std::size_t call_chunks::revoke(fabric::queue_pair& queues, fabric::completion& 
   return pending;
 }
 
-void call_chunks::hand_over(event_loop& loop, message_body& reply) const {
+[[gnu::noinline]] void call_chunks::hand_over(event_loop& loop, message_body& reply) const {
   auto next = std::ranges::find(exposures_, role::write, &exposure::list);
   for (const std::size_t size : write_sizes_) {
     placed_chunk& chunk = reply.placed.emplace_back();
@@ -187,7 +187,7 @@ void call_chunks::hand_over(event_loop& loop, message_body& reply) const {
   }
 }
 
-void call_chunks::clear() noexcept {
+[[gnu::noinline]] void call_chunks::clear() noexcept {
   exposures_.clear(); // Each drops its pin before its memory.
   write_sizes_.clear();
   pieces_.clear();

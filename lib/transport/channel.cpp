@@ -144,8 +144,8 @@ bool channel::is_call(const wire::header& header,
   return is_client() ? direction == wire::direction::call : direction != wire::direction::reply;
 }
 
-void channel::on_receive(std::span<const std::byte> bytes,
-                         std::optional<wire::remote_key> /*invalidated*/) {
+[[gnu::flatten]] void channel::on_receive(std::span<const std::byte> bytes,
+                                          std::optional<wire::remote_key> /*invalidated*/) {
   if (!is_open())
     return;
   wire::header header;
@@ -163,7 +163,8 @@ void channel::on_receive(std::span<const std::byte> bytes,
 }
 
 /// RFC 8166, sections 4.5 and 4.6. A client cannot tell the direction, so it never answers.
-void channel::on_bad_header(const wire::header& header, wire::status fault, std::size_t size) {
+[[gnu::cold, gnu::noinline]] void channel::on_bad_header(const wire::header& header,
+                                                         wire::status fault, std::size_t size) {
   const bool known_version = header.version == wire::protocol_version;
   const bool unanswerable =
       header.proc == wire::procedure::done || header.proc == wire::procedure::error;
@@ -195,12 +196,13 @@ void channel::hand_over(request call) {
   loop_->guard([&] { owner_->on_request(std::move(call)); });
 }
 
-void channel::ignore(std::uint32_t xid, std::string_view why) {
+[[gnu::cold, gnu::noinline]] void channel::ignore(std::uint32_t xid, std::string_view why) {
   loop_->count(stat::messages_dropped);
   complain("dropped", xid, why);
 }
 
-void channel::complain(std::string_view what, std::uint32_t xid, std::string_view why) {
+[[gnu::cold, gnu::noinline]] void channel::complain(std::string_view what, std::uint32_t xid,
+                                                    std::string_view why) {
   if (complaints_ == most_complaints)
     return;
   const bool last = ++complaints_ == most_complaints;
@@ -225,7 +227,7 @@ void channel::close() {
     mailbox_->post([self = shared_from_this(), close_here] { close_here(*self); });
 }
 
-void channel::fail(const error& cause) {
+[[gnu::cold, gnu::noinline]] void channel::fail(const error& cause) {
   if (cause_)
     return;
   cause_ = cause;

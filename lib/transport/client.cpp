@@ -54,9 +54,9 @@ public:
     channel_->connect(*fabric_, next.peer, next.source);
   }
 
-  call_id submit(message call, const call_options& options, reply_handler on_reply) {
+  call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) {
     if (!calls_ || self_)
-      throw exception(errc::closed, "cannot call: " + ended_.detail());
+      refuse_call();
     const call_id id = calls_->submit(std::move(call), options, std::move(on_reply));
     if (ended_)
       calls_->fail_queued(ended_);
@@ -89,6 +89,10 @@ private:
     endpoint peer;
     std::optional<endpoint> source;
   };
+
+  [[noreturn, gnu::noinline]] void refuse_call() const {
+    throw exception(errc::closed, "cannot call: " + ended_.detail());
+  }
 
   void find_routes(const url& server) {
     const std::vector<endpoint> sources = resolve_source(options_.transport.source);
@@ -149,7 +153,7 @@ private:
                         closed.cause());
   }
 
-  void redial() {
+  [[gnu::noinline]] void redial() {
     const std::uint32_t failures = has_connected_ ? attempts_++ : 0;
     std::chrono::milliseconds wait{0};
     for (std::uint32_t step = 0; step < failures && wait < options_.max_reconnect_delay; ++step)
@@ -211,17 +215,18 @@ client::client(engine& driver, const url& server, client_options options)
 
 client::~client() { dialer_->destroy(); }
 
-message client::start_call(std::uint32_t program, std::uint32_t version, std::uint32_t procedure,
-                           wire::auth credential) {
+[[gnu::flatten]] message client::start_call(std::uint32_t program, std::uint32_t version,
+                                            std::uint32_t procedure, wire::auth credential) {
   return message(wire::call_header{dialer_->next_xid(), program, version, procedure, credential});
 }
 
-call_id client::call(message rpc_call, const call_options& options, reply_handler on_reply) {
+[[gnu::flatten]] call_id client::call(message rpc_call, const call_options& options,
+                                      reply_handler on_reply) {
   return dialer_->submit(std::move(rpc_call), options, std::move(on_reply));
 }
 
 call_id client::call(message rpc_call, reply_handler on_reply) {
-  return dialer_->submit(std::move(rpc_call), {}, std::move(on_reply));
+  return call(std::move(rpc_call), {}, std::move(on_reply));
 }
 
 void client::cancel(call_id id) { dialer_->cancel(id); }

@@ -12,8 +12,12 @@ void exchange::hand_back(detail::verdict decided) noexcept {
     home.loop().guard([&] { home.responder().resume(*this); });
     return;
   }
+  send_home();
+}
+
+[[gnu::noinline]] void exchange::send_home() noexcept {
   // Once the letter is sent, its channel may go at any moment.
-  const std::shared_ptr<mailbox> box = home.mailbox();
+  const std::shared_ptr<mailbox> box = access::channel(via)->mailbox();
   if (box->send(*this))
     return;
   try {
@@ -41,20 +45,30 @@ void exchange::unpin() noexcept {
   writer.clear();
 }
 
-void exchange::retire(const error& outcome) {
-  callback<const error&> done = std::move(on_done);
-  const rpcrdma::connection last_use = std::move(via);
+[[gnu::noinline]] void exchange::drop_chunks() noexcept {
+  arguments = {};
+  space = {};
+  reserved = 0;
+  offer.clear();
+}
+
+void exchange::recycle() noexcept {
   call = {};
   answer = {};
-  if (!offer.empty()) {
-    arguments = {};
-    space = {};
-    reserved = 0;
-  }
-  offer.clear();
+  if (!offer.empty())
+    drop_chunks();
   recycler<exchange>::give(this);
-  if (done)
-    done(outcome);
+}
+
+void exchange::retire(const error& outcome) {
+  const rpcrdma::connection last_use = std::move(via);
+  if (!on_done) {
+    recycle();
+    return;
+  }
+  callback<const error&> done = std::move(on_done);
+  recycle();
+  done(outcome);
 }
 
 } // namespace rpcrdma::detail

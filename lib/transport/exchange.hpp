@@ -55,6 +55,11 @@ struct exchange final : list_link<exchange>, letter, fabric::completion {
 
   void deliver() override;
   void on_complete() override;
+
+private:
+  void send_home() noexcept;
+  void drop_chunks() noexcept;
+  void recycle() noexcept;
 };
 
 } // namespace rpcrdma::detail

@@ -23,14 +23,42 @@ void require_range(const message& whole, std::size_t offset, std::size_t length)
     throw std::out_of_range("the range reaches past the end of the message");
 }
 
+[[gnu::noinline]] void drop_buffers(detail::message_body& body) noexcept {
+  body.parts.clear();
+  body.placed.clear();
+  if (body.capacity > most_storage_kept) {
+    body.storage.reset();
+    body.capacity = 0;
+  }
+}
+
 void start_with_header(message& empty, const auto& header) {
   if (wire::encode(header, empty.extend(wire::encoded_size(header))) == 0)
-    throw exception(errc::bad_message, "an RPC credential or verifier is longer than 400 bytes");
+    detail::throw_error(errc::bad_message,
+                        "an RPC credential or verifier is longer than 400 bytes");
 }
 
 } // namespace
 
 namespace detail {
+
+void throw_error(errc code, const char* detail) { throw exception(code, detail); }
+
+std::span<std::byte> message_body::extend_further(std::size_t length) {
+  if (length > capacity - stored)
+    grow(length);
+  const std::span<std::byte> added(storage.get() + stored, length);
+  if (length == 0)
+    return added;
+  if (buffer* last = parts.empty() || !parts.back().own ? nullptr : &parts.back().bytes;
+      last != nullptr && last->data() + last->size() == added.data())
+    *last = buffer::lend({last->data(), last->size() + length});
+  else
+    parts.push_back({buffer::lend(added), true});
+  stored += length;
+  size += length;
+  return added;
+}
 
 void message_body::grow(std::size_t more) {
   if (more > std::numeric_limits<std::uint32_t>::max())
@@ -84,16 +112,16 @@ message::message(const wire::call_header& header) : message() { start_with_heade
 
 message::message(const wire::reply_header& header) : message() { start_with_header(*this, header); }
 
-void message::release() noexcept {
-  body_->parts.clear();
-  body_->items.clear();
-  body_->placed.clear();
-  body_->size = body_->stored = body_->next_placed = 0;
-  if (body_->capacity > most_storage_kept) {
-    body_->storage.reset();
-    body_->capacity = 0;
-  }
-  detail::recycler<detail::message_body>::give(body_);
+[[gnu::flatten]] void message::release() noexcept {
+  detail::message_body& body = *body_;
+  if (body.parts.size() == 1 && body.parts.back().own && body.placed.empty() &&
+      body.capacity <= most_storage_kept)
+    body.parts.pop_back();
+  else
+    drop_buffers(body);
+  body.items.clear();
+  body.size = body.stored = body.next_placed = 0;
+  detail::recycler<detail::message_body>::give(&body);
 }
 
 std::span<std::byte> message::extend(std::size_t length) {

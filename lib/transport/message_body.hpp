@@ -4,6 +4,7 @@
 #include "engine/access.hpp"
 #include "engine/recycler.hpp"
 
+#include <rpcrdma/error.hpp>
 #include <rpcrdma/message.hpp>
 
 #include <algorithm>
@@ -12,6 +13,9 @@
 #include <vector>
 
 namespace rpcrdma::detail {
+
+/// Keeps the building of an exception out of the functions that every call runs.
+[[noreturn, gnu::cold, gnu::noinline]] void throw_error(errc code, const char* detail);
 
 /// An item that may be placed directly: a mark.
 struct item {
@@ -48,18 +52,12 @@ struct message_body {
   message_body* next_spare = nullptr;
 
   std::span<std::byte> extend(std::size_t length) {
-    if (length > capacity - stored)
-      grow(length);
-    const std::span<std::byte> added(storage.get() + stored, length);
-    if (length == 0)
-      return added;
-    if (buffer* last = parts.empty() || !parts.back().own ? nullptr : &parts.back().bytes;
-        last != nullptr && last->data() + last->size() == added.data())
-      *last = buffer::lend({last->data(), last->size() + length});
-    else
-      parts.push_back({buffer::lend(added), true});
-    stored += length;
-    size += length;
+    if (size != 0 || length == 0 || length > capacity || parts.capacity() == 0)
+      return extend_further(length);
+    // The first bytes of a recycled body: nothing grows, and nothing joins.
+    const std::span<std::byte> added(storage.get(), length);
+    parts.push_back({buffer::lend(added), true});
+    stored = size = length;
     return added;
   }
 
@@ -91,13 +89,22 @@ struct message_body {
   }
 
   /// Returns the position after the copy.
-  std::byte* copy(std::size_t offset, std::size_t length, std::byte* to) const noexcept {
+  [[gnu::noinline]] std::byte* copy(std::size_t offset, std::size_t length,
+                                    std::byte* to) const noexcept {
     for_each_piece(offset, length, [&](const part& each, std::size_t from, std::size_t count) {
       if (each.bytes.data() + from != to)
         std::memmove(to, each.bytes.data() + from, count);
       to += count;
     });
     return to;
+  }
+
+  /// Copies the whole of a message that is not empty, to memory outside it.
+  void copy_all(std::byte* to) const noexcept {
+    if (const buffer& first = parts.front().bytes; first.size() == size)
+      std::memcpy(to, first.data(), size);
+    else
+      copy(0, size, to);
   }
 
   /// A word that lies in the message.
@@ -110,6 +117,7 @@ struct message_body {
   }
 
 private:
+  [[gnu::noinline]] std::span<std::byte> extend_further(std::size_t length);
   void grow(std::size_t more);
 };
 

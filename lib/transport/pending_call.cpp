@@ -13,10 +13,17 @@ constexpr std::size_t shortest_call = 40;
 constexpr std::size_t credential_flavor_offset = 24;
 constexpr std::size_t longest_error_reply = 32;
 
-[[gnu::cold]] error over_limit(std::string_view what, std::size_t size, std::size_t limit) {
+[[gnu::cold, gnu::noinline]] error over_limit(std::string_view what, std::size_t size,
+                                              std::size_t limit) {
   return {errc::too_large, fmt::format("{} is {} bytes, over the limit of {}; see --max-payload "
                                        "(connection_options::max_payload)",
                                        what, size, limit)};
+}
+
+[[gnu::cold, gnu::noinline]] error unusable_header(wire::status decoded) {
+  return {errc::bad_reply,
+          fmt::format("the reply's RPC header is unusable: {}",
+                      decoded != wire::status::ok ? wire::describe(decoded) : "its XID differs")};
 }
 
 } // namespace
@@ -36,6 +43,15 @@ error pending_call::survey(const call_options& options, const connection_options
   xid = call.word(0);
   max_reply = options.max_reply;
   may_place = avoid_write_chunks = false;
+  if (limits.binding || !call.items.empty() || !options.results.empty() || max_reply != 0)
+    return survey_placement(options, limits);
+  return {};
+}
+
+[[gnu::noinline]] error pending_call::survey_placement(const call_options& options,
+                                                       const connection_options& limits) {
+  const message_body& call = body_of(body);
+  const std::size_t longest = max_message(limits);
   if (limits.binding || !call.items.empty() || !options.results.empty()) {
     rpc_header_scratch scratch; // NOLINT(*-member-init)
     const bool understood = decode_rpc_header(call, header, scratch) == wire::status::ok;
@@ -90,9 +106,7 @@ error pending_call::assemble_reply(event_loop& loop, const binding* rules) {
                                    ? wire::status::truncated
                                    : wire::decode(stream.parts.front().bytes.bytes(), outcome);
   if (decoded != wire::status::ok || outcome.xid != xid)
-    return {errc::bad_reply,
-            fmt::format("the reply's RPC header is unusable: {}",
-                        decoded != wire::status::ok ? wire::describe(decoded) : "its XID differs")};
+    return unusable_header(decoded);
 
   if (rules != nullptr && !stream.placed.empty() && outcome.succeeded() &&
       !splice_results(*rules, header, answer.body(), wire::encoded_size(outcome)))

@@ -58,6 +58,10 @@ struct pending_call final : list_link<pending_call>, fabric::completion {
 
   /// One of its keys is dead.
   void on_complete() override;
+
+private:
+  [[nodiscard]] error survey_placement(const call_options& options,
+                                       const connection_options& limits);
 };
 
 /// The calls that hold a credit, by XID. It allocates only when it is made.

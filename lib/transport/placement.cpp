@@ -117,8 +117,8 @@ void mark_results(const binding& rules, const wire::call_header& header, message
                      found);
 }
 
-bool splice_results(const binding& rules, const wire::call_header& header, message& answer,
-                    std::size_t results_offset) {
+[[gnu::noinline]] bool splice_results(const binding& rules, const wire::call_header& header,
+                                      message& answer, std::size_t results_offset) {
   message_body& body = body_of(answer);
   chunk_locator found;
   found.answer = &body;

@@ -12,7 +12,7 @@ namespace {
 
 detail::exchange& unanswered(detail::exchange* held) {
   if (held == nullptr)
-    throw exception(errc::bad_option, "the request is empty: it has been answered or moved");
+    detail::throw_error(errc::bad_option, "the request is empty: it has been answered or moved");
   return *held;
 }
 
@@ -52,19 +52,19 @@ buffer request::reply_buffer(std::size_t size) {
   return block;
 }
 
-message request::start_reply(wire::accept_status status) const {
+[[gnu::flatten]] message request::start_reply(wire::accept_status status) const {
   return message(wire::reply_header{.xid = unanswered(exchange_).xid, .accepted = status});
 }
 
-void request::reply(message answer, callback<const error&> on_done) {
+[[gnu::flatten]] void request::reply(message answer, callback<const error&> on_done) {
   constexpr std::size_t shortest_reply = 20;
   detail::exchange& held = unanswered(exchange_);
   const detail::message_body& stream = detail::body_of(answer);
   if (stream.size < shortest_reply || stream.size % 4 != 0 || stream.word(0) != held.xid ||
       wire::direction{stream.word(4)} != wire::direction::reply)
-    throw exception(errc::bad_message, "a reply has to be a whole RPC reply message, with the "
-                                       "call's XID, in 4-byte words");
-  held.answer = std::move(answer);
+    detail::throw_error(errc::bad_message, "a reply has to be a whole RPC reply message, with the "
+                                           "call's XID, in 4-byte words");
+  std::swap(detail::access::body(held.answer), detail::access::body(answer));
   if (on_done)
     held.on_done = std::move(on_done);
   exchange_ = nullptr;

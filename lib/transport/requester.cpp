@@ -34,15 +34,18 @@ requester::requester(event_loop& loop, const connection_options& options, reques
       deadlines_(loop, [this] { expire_calls(); }), delivery_(loop, [this] { deliver_finished(); }),
       late_delivery_(loop, [this] { deliver_finished(); }) {}
 
+[[gnu::noinline]] void requester::add_spare() {
+  if (calls_.size() == call_index_limit)
+    throw std::length_error("too many calls are waiting");
+  pending_call& added = calls_.emplace_back();
+  added.owner = this;
+  added.id = call_id{calls_.size() - 1};
+  spare_.push_back(added);
+}
+
 pending_call& requester::new_call() {
-  if (spare_.empty()) {
-    if (calls_.size() == call_index_limit)
-      throw std::length_error("too many calls are waiting");
-    pending_call& added = calls_.emplace_back();
-    added.owner = this;
-    added.id = call_id{calls_.size() - 1};
-    spare_.push_back(added);
-  }
+  if (spare_.empty())
+    add_spare();
   pending_call& call = spare_.pop_front();
   call.id = call_id{static_cast<std::uint64_t>(call.id) + call_index_limit};
   call.times_sent = 0;
@@ -58,7 +61,7 @@ void requester::recycle(pending_call& call) noexcept {
   spare_.push_front(call);
 }
 
-call_id requester::submit(message call, const call_options& options, reply_handler on_reply) {
+call_id requester::submit(message&& call, const call_options& options, reply_handler&& on_reply) {
   pending_call& added = new_call();
   added.body = std::move(call);
   added.on_reply = std::move(on_reply);
@@ -72,13 +75,20 @@ call_id requester::submit(message call, const call_options& options, reply_handl
   added.deadline = after(loop_->now(), options.timeout);
   if (added.deadline < deadlines_.expiry())
     deadlines_.set(added.deadline);
-  added.state = call_state::queued;
-  if (added.urgent)
-    queued_.push_front(added);
+  if (can_leave_now(added)) [[likely]]
+    post_inline(added);
   else
-    queued_.push_back(added);
-  pump();
+    enqueue(added);
   return added.id;
+}
+
+[[gnu::noinline]] void requester::enqueue(pending_call& call) {
+  call.state = call_state::queued;
+  if (call.urgent)
+    queued_.push_front(call);
+  else
+    queued_.push_back(call);
+  pump();
 }
 
 // Sending.
@@ -88,6 +98,16 @@ bool requester::has_credit_for(const pending_call& call) const noexcept {
   return in_flight_ + (holds_back ? 1U : 0U) < granted_;
 }
 
+bool requester::can_leave_now(const pending_call& call) noexcept {
+  if (!queued_.empty() || via_ == nullptr || !via_->is_open() || rules_.reverse)
+    return false;
+  const connection_info& link = via_->info();
+  return has_credit_for(call) && call.result_sizes.empty() &&
+         wire::min_header_size + access::body(call.body)->size <= link.send_threshold &&
+         wire::min_header_size + call.max_reply <= link.receive_threshold &&
+         by_xid_.find(call.xid) == nullptr;
+}
+
 void requester::pump() {
   if (!queued_.empty() && !send_queued(false))
     wait_for_memory();
@@ -95,13 +115,13 @@ void requester::pump() {
 
 bool requester::retry() { return send_queued(true); }
 
-void requester::wait_for_memory() {
+[[gnu::noinline]] void requester::wait_for_memory() {
   if (!is_linked())
     loop_->count(stat::memory_waits);
   loop_->wait_for_memory(*this);
 }
 
-bool requester::send_queued(bool has_turn) {
+[[gnu::noinline]] bool requester::send_queued(bool has_turn) {
   while (!queued_.empty() && via_ != nullptr && via_->is_open()) {
     pending_call& call = queued_.front();
     if (!has_credit_for(call)) {
@@ -155,11 +175,16 @@ void requester::send_inline(pending_call& call) {
          {errc::too_large, fmt::format("a callback has to fit inline, in {} bytes, and this is {}",
                                        via_->info().send_threshold, size)});
   } else {
-    std::byte* to = via_->queues().send(size, std::nullopt, nullptr);
-    stream.copy(0, stream.size,
-                to + wire::encode(wire::message_header{call.xid, asked_}, {to, size}));
-    note_sent(call);
+    post_inline(call);
   }
+}
+
+void requester::post_inline(pending_call& call) {
+  const message_body& stream = *access::body(call.body);
+  std::byte* to = via_->queues().send(wire::min_header_size + stream.size, std::nullopt, nullptr);
+  stream.copy_all(
+      to + wire::encode(wire::message_header{call.xid, asked_}, {to, wire::min_header_size}));
+  note_sent(call);
 }
 
 bool requester::send_with_chunks(pending_call& call, const call_shape& shape,
@@ -206,25 +231,35 @@ void requester::on_reply(const wire::header& header, std::span<const std::byte> 
     return;
   }
   return_credit(*call, header.credits);
+  if (call->state == call_state::abandoned || header.proc != wire::procedure::msg ||
+      !header.writes.empty() || !call->chunks.empty()) {
+    on_other_reply(*call, header, payload);
+    return;
+  }
+  body_of(call->answer.body()).append(payload);
+  on_keys_dead(*call);
+}
 
-  if (call->state == call_state::abandoned) {
+[[gnu::noinline]] void requester::on_other_reply(pending_call& call, const wire::header& header,
+                                                 std::span<const std::byte> payload) {
+  if (call.state == call_state::abandoned) {
     --abandoned_;
-    recycle(*call);
+    recycle(call);
     pump();
     return;
   }
   if (header.proc == wire::procedure::error)
-    call->failure = transport_error(header);
+    call.failure = transport_error(header);
   else if ((header.proc == wire::procedure::nomsg || !header.writes.empty()) &&
-           !call->chunks.accept(header))
-    call->failure = {errc::bad_reply, "the reply's chunks are not those that the call offered"};
+           !call.chunks.accept(header))
+    call.failure = {errc::bad_reply, "the reply's chunks are not those that the call offered"};
   else if (header.proc == wire::procedure::msg)
-    body_of(call->answer.body()).append(payload);
+    body_of(call.answer.body()).append(payload);
 
-  call->state = call_state::revoking;
-  call->revokes_pending = call->chunks.revoke(via_->queues(), *call);
-  if (call->revokes_pending == 0)
-    on_keys_dead(*call);
+  call.state = call_state::revoking;
+  call.revokes_pending = call.chunks.revoke(via_->queues(), call);
+  if (call.revokes_pending == 0)
+    on_keys_dead(call);
   else
     pump();
 }
@@ -254,7 +289,7 @@ void requester::conclude(pending_call& call) {
 
 // Completing.
 
-void requester::fail(pending_call& call, const error& cause) {
+[[gnu::cold, gnu::noinline]] void requester::fail(pending_call& call, const error& cause) {
   call.failure = cause;
   call.state = call_state::finished;
   finished_.push_back(call);
@@ -265,7 +300,7 @@ void requester::fail(pending_call& call, const error& cause) {
     late_delivery_.set(loop_->now() + deadline_granularity);
 }
 
-void requester::fail_queued(const error& cause) {
+[[gnu::cold, gnu::noinline]] void requester::fail_queued(const error& cause) {
   while (!queued_.empty())
     fail(queued_.front(), cause);
 }
@@ -281,21 +316,30 @@ void requester::deliver_finished() {
 }
 
 void requester::complete(pending_call& call) {
+  if (call.failure) {
+    complete_failed(call);
+    return;
+  }
   reply_handler handler = std::move(call.on_reply);
   reply answer = std::move(call.answer);
-  error outcome;
-  if (call.failure) [[unlikely]] {
-    const error cause = std::exchange(call.failure, {});
-    const bool may_have_run = call.times_sent > (cause == errc::peer_version ? 1U : 0U);
-    outcome = {static_cast<errc>(cause.code().value()),
-               may_have_run ? cause.detail() + "; the call may have run" : cause.detail(),
-               may_have_run};
-    answer = {};
-  }
-  loop_->count(outcome ? stat::calls_failed : stat::replies_received);
+  loop_->count(stat::replies_received);
   recycle(call);
   if (handler)
-    loop_->guard([&] { handler(outcome, std::move(answer)); });
+    loop_->guard([&] { handler({}, std::move(answer)); });
+}
+
+[[gnu::cold, gnu::noinline]] void requester::complete_failed(pending_call& call) {
+  reply_handler handler = std::move(call.on_reply);
+  const error cause = std::exchange(call.failure, {});
+  const bool may_have_run = call.times_sent > (cause == errc::peer_version ? 1U : 0U);
+  const error outcome{static_cast<errc>(cause.code().value()),
+                      may_have_run ? cause.detail() + "; the call may have run" : cause.detail(),
+                      may_have_run};
+  call.answer = {};
+  loop_->count(stat::calls_failed);
+  recycle(call);
+  if (handler)
+    loop_->guard([&] { handler(outcome, {}); });
 }
 
 // Giving up.

@@ -6,6 +6,9 @@
 // A requester outlives its connections. It owns each call from `submit` until the handler runs,
 // and the handler runs only when the peer can no longer reach the call's memory: after its keys
 // have been revoked, or after the queue pair has been destroyed.
+//
+// The entry points of an inline call are flattened, here and in the responder. So what such a call
+// does not run is marked `noinline`, which keeps it out of their straight line.
 
 #include "transport/memory_share.hpp"
 #include "transport/pending_call.hpp"
@@ -29,7 +32,7 @@ public:
   /// `options` outlives the requester.
   requester(event_loop& loop, const connection_options& options, requester_rules rules);
 
-  call_id submit(message call, const call_options& options, reply_handler on_reply);
+  call_id submit(message&& call, const call_options& options, reply_handler&& on_reply);
   void cancel(call_id id);
   [[nodiscard]] bool has_queued() const noexcept { return !queued_.empty(); }
   /// Whether a reply has arrived since `attach`.
@@ -50,8 +53,12 @@ private:
   friend struct pending_call;
 
   pending_call& new_call();
+  void add_spare();
   void recycle(pending_call& call) noexcept;
 
+  /// Nothing is queued, and the call needs no chunk and has a credit: the way of most small calls.
+  [[nodiscard]] bool can_leave_now(const pending_call& call) noexcept;
+  void enqueue(pending_call& call);
   bool retry() override;
   void pump();
   /// Sends while there are calls, credits and memory. With `has_turn`, one call with chunks may go
@@ -60,16 +67,21 @@ private:
   [[nodiscard]] bool has_credit_for(const pending_call& call) const noexcept;
   void recover_credits();
   void send_inline(pending_call& call);
+  void post_inline(pending_call& call);
   /// False if it has to wait for the pool.
   bool send_with_chunks(pending_call& call, const call_shape& shape, const chunk_plan& plan);
   void note_sent(pending_call& call);
   void wait_for_memory();
 
   void return_credit(pending_call& call, std::uint32_t granted);
+  /// Any reply but an RDMA_MSG with no chunks, to a call that is waited for and has none.
+  void on_other_reply(pending_call& call, const wire::header& header,
+                      std::span<const std::byte> payload);
   void on_keys_dead(pending_call& call);
   void conclude(pending_call& call);
   void fail(pending_call& call, const error& cause);
   void complete(pending_call& call);
+  void complete_failed(pending_call& call);
 
   void give_up(pending_call& call, errc why);
   void expire_calls();

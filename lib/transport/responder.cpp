@@ -49,12 +49,16 @@ void responder::refuse(const wire::error_header& answer, std::string_view why,
                  answer.xid, why);
 }
 
+[[gnu::cold, gnu::noinline]] void responder::on_overrun() {
+  via_->fail({errc::protocol_violation,
+              fmt::format("the peer has {} calls in flight, and was granted {} credits",
+                          unanswered_ + 1, credits_)});
+}
+
 void responder::on_call(const wire::header& header, std::span<const std::byte> payload) {
   // Linux takes a credit back when a signal interrupts a call, so a little overrun is normal.
   if (unanswered_ >= 2 * credits_) {
-    via_->fail({errc::protocol_violation,
-                fmt::format("the peer has {} calls in flight, and was granted {} credits",
-                            unanswered_ + 1, credits_)});
+    on_overrun();
     return;
   }
   ++unanswered_;
@@ -63,20 +67,23 @@ void responder::on_call(const wire::header& header, std::span<const std::byte> p
   call.xid = header.xid;
   call.state = exchange_state::awaiting_memory;
   active_.push_back(call);
-  const std::size_t threshold = via_->info().send_threshold;
-  call.reply_room = threshold - wire::min_header_size;
+  call.reply_room = via_->info().send_threshold - wire::min_header_size;
 
   const bool has_stream = header.proc == wire::procedure::msg;
   if (has_stream)
     body_of(call.call).append(payload);
-  if (has_stream && header.reads.empty() && header.writes.empty() && !header.reply) {
+  if (has_stream && header.reads.empty() && header.writes.empty() && !header.reply)
     dispatch(call);
-    return;
-  }
+  else
+    take_offer(call, header, payload.size());
+}
 
+[[gnu::noinline]] void responder::take_offer(exchange& call, const wire::header& header,
+                                             std::size_t inline_size) {
+  const std::size_t threshold = via_->info().send_threshold;
   const std::size_t longest = max_message(via_->options());
-  const char* fault = reverse_ ? "callbacks cannot use chunks here"
-                               : call.offer.take(header, payload.size(), longest);
+  const char* fault =
+      reverse_ ? "callbacks cannot use chunks here" : call.offer.take(header, inline_size, longest);
   if (fault == nullptr && call.offer.echo_size() > threshold)
     fault = "its chunk lists are too long to echo within the inline threshold";
   if (fault != nullptr) {
@@ -220,7 +227,7 @@ void responder::rebuild_call(exchange& call) {
 }
 
 /// RFC 8166, sections 6.1 and 8.2.2.
-const char* responder::check_chunks(exchange& call) const {
+[[gnu::noinline]] const char* responder::check_chunks(exchange& call) const {
   std::vector<item>& chunks = body_of(call.call).items;
   const binding* rules = via_->options().binding.get();
   const char* fault = nullptr;
@@ -260,14 +267,15 @@ void responder::dispatch(exchange& call) {
   via_->hand_over(std::move(handle));
 }
 
-void responder::reject(exchange& call, std::string_view why) {
+[[gnu::cold, gnu::noinline]] void responder::reject(exchange& call, std::string_view why) {
   --unanswered_;
   refuse({.xid = call.xid}, why);
   release(call);
 }
 
 /// RFC 5531, section 9, and RFC 8166, section 4.5.2.
-void responder::answer_bad_rpc_header(exchange& call, wire::status fault) {
+[[gnu::cold, gnu::noinline]] void responder::answer_bad_rpc_header(exchange& call,
+                                                                   wire::status fault) {
   constexpr std::uint32_t rpc_version = 2;
   constexpr std::uint32_t auth_badcred = 1;
   wire::reply_header answer{.xid = call.xid, .accepted = wire::accept_status::garbage_arguments};
@@ -298,21 +306,24 @@ void responder::resume(exchange& call) {
 }
 
 void responder::send_reply(exchange& call) {
-  message_body& answer = body_of(call.answer);
-  const wire::message_header header{.xid = call.xid, .credits = credits_};
-
-  if (call.offer.empty() && answer.size <= call.reply_room) {
-    const std::size_t size = wire::min_header_size + answer.size;
-    std::byte* to = via_->queues().send(size, std::nullopt, call.on_done ? &call : nullptr);
-    answer.copy(0, answer.size, to + wire::encode(header, {to, size}));
-    via_->loop().count(stat::replies_sent);
-    if (call.on_done)
-      start_transfer(call, exchange_state::replying);
-    else
-      release(call);
+  const message_body& answer = body_of(call.answer);
+  if (!call.offer.empty() || answer.size > call.reply_room) {
+    send_chunked_reply(call);
     return;
   }
+  const std::size_t size = wire::min_header_size + answer.size;
+  std::byte* to = via_->queues().send(size, std::nullopt, call.on_done ? &call : nullptr);
+  answer.copy_all(to + wire::encode(wire::message_header{.xid = call.xid, .credits = credits_},
+                                    {to, wire::min_header_size}));
+  via_->loop().count(stat::replies_sent);
+  if (call.on_done)
+    start_transfer(call, exchange_state::replying);
+  else
+    release(call);
+}
 
+[[gnu::noinline]] void responder::send_chunked_reply(exchange& call) {
+  message_body& answer = body_of(call.answer);
   const binding* rules = via_->options().binding.get();
   if (!wire::allows_placement(call.header))
     answer.items.clear();
@@ -325,14 +336,14 @@ void responder::send_reply(exchange& call) {
   if (call.failure) {
     refuse({.xid = call.xid}, call.failure.detail(), &call);
   } else {
-    call.writer.post(*via_, call, header);
+    call.writer.post(*via_, call, {.xid = call.xid, .credits = credits_});
     via_->loop().count(stat::replies_sent);
   }
 }
 
 // Transfers and their end.
 
-void responder::start_transfer(exchange& call, exchange_state state) {
+[[gnu::noinline]] void responder::start_transfer(exchange& call, exchange_state state) {
   call.state = state;
   if (transfers_++ != 0)
     return;
@@ -368,10 +379,13 @@ void responder::check_progress() {
 
 void responder::release(exchange& call) {
   call.unlink();
-  if (call.offer.empty() && !call.failure) {
+  if (call.offer.empty() && !call.failure)
     via_->loop().guard([&] { call.retire({}); });
-    return;
-  }
+  else
+    release_memory(call);
+}
+
+[[gnu::noinline]] void responder::release_memory(exchange& call) {
   call.unpin();
   reserved_.remove(call.reserved);
   if (!waiting_.empty())

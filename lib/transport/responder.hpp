@@ -47,14 +47,18 @@ private:
   void fetch_arguments(exchange& call);
   void rebuild_call(exchange& call);
   [[nodiscard]] const char* check_chunks(exchange& call) const;
+  void on_overrun();
+  void take_offer(exchange& call, const wire::header& header, std::size_t inline_size);
   void dispatch(exchange& call);
   void reject(exchange& call, std::string_view why);
   void answer_bad_rpc_header(exchange& call, wire::status fault);
   void send_reply(exchange& call);
+  void send_chunked_reply(exchange& call);
 
   void start_transfer(exchange& call, exchange_state state);
   void check_progress();
   void release(exchange& call);
+  void release_memory(exchange& call);
 
   channel* via_;
   bool reverse_;

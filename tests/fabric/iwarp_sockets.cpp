@@ -248,7 +248,7 @@ TEST_CASE("a peer that never reads is dropped before its replies pile up", "[iwa
   accepted_socket link;
   link.peer.say(unchecked(send_header(1)));
   REQUIRE(link.bed.run_until([&] { return !link.ours.received.empty(); }));
-  const bytes reply = pattern(4096);
+  const bytes reply = pattern(256); // A hundred fit the window of a new connection.
   std::size_t posted = 0;
   for (; posted < 100'000 && !link.ours.failure; link.bed.server.engine.poll())
     for (int i = 0; i < 100; ++i, ++posted) // More than `sends`: no fault while TCP takes them.

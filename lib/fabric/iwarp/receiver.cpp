@@ -26,7 +26,7 @@ void receiver::commit(const destination& filled, std::size_t count) {
   parse({filled.staged.data() - carried_, carried_ + count - direct});
 }
 
-void receiver::parse(bytes_view bytes) {
+[[gnu::flatten]] void receiver::parse(bytes_view bytes) {
   while (!stopped_) {
     if (!in_frame_ && !(holds_header(bytes) && begin_frame(bytes)))
       break;
@@ -110,7 +110,7 @@ void receiver::end_frame(bytes_view trailer) {
   }
 }
 
-void receiver::refuse(fault cause, bytes_view request) {
+[[gnu::cold, gnu::noinline]] void receiver::refuse(fault cause, bytes_view request) {
   stopped_ = true;
   std::array<std::byte, untagged_header_size + read_request::size> offender{};
   std::byte* end = std::copy_n(raw_header_.data(), header_size(header_.op), offender.data());
@@ -181,7 +181,7 @@ std::optional<fault> receiver::admit_control() noexcept {
 }
 
 /// Room for an untagged message, up to the end of the admitted segment.
-std::span<std::byte> receiver::assembly_space() {
+[[gnu::noinline]] std::span<std::byte> receiver::assembly_space() {
   if (!is_send(header_.op))
     return std::span(control_).first(header_.payload);
   if (assembly_.empty())
@@ -206,7 +206,7 @@ void receiver::end_send() {
     refuse(fault::cannot_invalidate);
 }
 
-void receiver::end_read_request() {
+[[gnu::noinline]] void receiver::end_read_request() {
   ++read_msn_;
   const auto request = read_request::load(message_.data());
   std::span<std::byte> source;

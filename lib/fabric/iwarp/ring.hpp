@@ -28,7 +28,7 @@ public:
   void clear() noexcept { size_ = 0; }
 
 private:
-  void grow() {
+  [[gnu::noinline]] void grow() {
     std::vector<T> larger(std::max<std::size_t>(8, 2 * capacity_));
     for (std::size_t i = 0; i < size_; ++i)
       larger[i] = (*this)[i];

@@ -14,6 +14,8 @@ namespace {
 constexpr std::size_t bytes_per_turn = std::size_t{1088} << 10U;
 constexpr std::size_t staged_bytes_per_turn = receiver::staging_size;
 constexpr std::size_t iovecs_per_turn = 512;
+/// A longer run of Sends leaves in parts, so that the peer works on one while we make the next.
+constexpr std::size_t sends_per_batch = 32;
 
 ssize_t receive_into(const descriptor& socket, const receiver::destination& to) noexcept {
   if (to.direct.empty())
@@ -61,20 +63,29 @@ bool stream::revoke(pin& /*memory*/, remote_key key, completion& /*done*/) {
   return true;
 }
 
-std::byte* stream::send(std::size_t size, std::optional<remote_key> invalidate, completion* done) {
-  if (!has_room_for_send()) [[unlikely]] {
-    discarded_.resize(std::max(size + 1, discarded_.size()));
-    return discarded_.data();
-  }
+[[gnu::flatten]] std::byte* stream::send(std::size_t size, std::optional<remote_key> invalidate,
+                                         completion* done) {
+  const bool has_room =
+      state_ == state::open &&
+      transmitter_.waiting_sends() < std::min<std::size_t>(sends_per_batch, max_sends_);
+  if (!has_room && !make_room_for_send())
+    return discard(size);
   task_.schedule();
   return transmitter_.send(size, invalidate, done);
 }
 
-bool stream::has_room_for_send() {
+[[gnu::cold, gnu::noinline]] std::byte* stream::discard(std::size_t size) {
+  discarded_.resize(std::max(size + 1, discarded_.size()));
+  return discarded_.data();
+}
+
+[[gnu::noinline]] bool stream::make_room_for_send() {
   const auto is_full = [this] { return transmitter_.waiting_sends() >= max_sends_; };
   if (state_ != state::open)
     return false;
-  if (!is_full()) [[likely]]
+  if (!backlog_ && transmitter_.waiting_sends() == sends_per_batch)
+    transmit();
+  if (!is_full())
     return true;
   // The peer is at fault only if the socket will not take them either.
   task_.schedule();
@@ -186,7 +197,7 @@ void stream::commit(const receiver::destination& filled, std::size_t count) {
 }
 
 /// One system call, which calls no one back. False if nothing left.
-bool stream::transmit() {
+[[gnu::noinline]] bool stream::transmit() {
   if (transmitter_.idle() || !may_transmit() || send_errno_ != 0)
     return false;
   std::array<iovec, iovecs_per_turn> room; // NOLINT(*-member-init): `gather` fills what it uses.
@@ -258,7 +269,7 @@ void stream::send_terminate(fault cause, std::span<const std::byte> offender) {
   ::send(socket_.get(), frame.data(), encode_terminate(frame, cause, offender), MSG_NOSIGNAL);
 }
 
-void stream::lose(errc code, std::string_view cause) {
+[[gnu::cold, gnu::noinline]] void stream::lose(errc code, std::string_view cause) {
   fail({code, fmt::format("lost the connection with {}: {}", url_of(properties_.peer), cause)});
 }
 

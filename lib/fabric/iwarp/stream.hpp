@@ -71,7 +71,8 @@ private:
   bool transmit();
   bool flush();
   void report_completions();
-  bool has_room_for_send();
+  bool make_room_for_send();
+  std::byte* discard(std::size_t size);
 
   bool on_invalidate(remote_key key) override;
   void on_send(std::span<const std::byte> bytes, std::optional<remote_key> invalidated) override;

@@ -163,8 +163,9 @@ std::byte* transmitter::append(const segment_header& header, const std::byte* ta
   return encode_header(start, header);
 }
 
-void transmitter::append_message(segment_header header, std::span<const std::byte> payload,
-                                 ending ends, completion* done) {
+[[gnu::noinline]] void transmitter::append_message(segment_header header,
+                                                   std::span<const std::byte> payload, ending ends,
+                                                   completion* done) {
   do {
     const auto part = payload.first(std::min(payload.size(), max_segment_payload));
     payload = payload.subspan(part.size());
@@ -187,7 +188,7 @@ void transmitter::cut_long_send() {
 }
 
 // Leaves as much room as is queued, which keeps the cost of moving constant per byte.
-void transmitter::make_room(std::size_t size) {
+[[gnu::noinline]] void transmitter::make_room(std::size_t size) {
   const std::size_t queued = end_ - begin_;
   if (begin_ != 0)
     std::memmove(buffer_.data(), buffer_.data() + begin_, queued);
