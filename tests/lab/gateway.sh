@@ -34,6 +34,7 @@ mount_gateway() {
 }
 
 end_gateway() {
+  cat /proc/self/mountstats >"$WORK/mountstats"
   unmount /mnt
   stop_server gateway
 }
@@ -42,6 +43,12 @@ counter_is() {
   local value
   value=$(counter gateway "$1")
   ((value == $2)) || fail "$1 is $value, not $2"
+}
+
+counter_reaches() {
+  local value
+  value=$(counter gateway "$1")
+  ((value >= $2)) || fail "$1 is $value, under $2"
 }
 
 # Writes and reads 1 MiB and a little more, so that both kinds of chunk are needed.
@@ -56,11 +63,13 @@ large_file() {
 # Every byte of the large files is accounted for by Read and Write chunks, and no call was Long.
 # (Replies to READDIR and READLINK are Long by design.)
 went_by_chunks() {
-  local name bytes
-  for name in read_chunk_bytes write_chunk_bytes; do
-    bytes=$(counter gateway $name)
-    ((bytes >= $1)) || fail "$name is $bytes, under $1"
-  done
+  counter_reaches read_chunk_bytes "$1"
+  # An NFSv4.2 client on TCP may use READ_PLUS, whose data RFC 8267 does not allow to be placed.
+  if [[ $(<"$WORK/mountstats") =~ READ_PLUS:\ [1-9] ]]; then
+    counted gateway long_replies
+  else
+    counter_reaches write_chunk_bytes "$1"
+  fi
   counter_is long_calls 0
   counter_is gateway_failures 0
 }

@@ -9,7 +9,9 @@ start_knfsd
 for device in rxe siw; do
   for version in 3 4.2; do
     start_reverse_gateway "$device"
-    mount_gateway 127.0.0.1 tcp "$version"
+    options=
+    if [[ $version == 3 ]]; then options=mountaddr=$(address_of "$device"); fi
+    mount_gateway 127.0.0.1 tcp "$version" "$options"
     exercise_gateway "TCP to $device, v$version"
   done
 done

@@ -17,8 +17,7 @@ recall() {
   echo old >"/export/$file"
   exec 3<"/mnt/$file"
   holds_delegation || fail "the server granted no delegation"
-  # shellcheck disable=SC2016 # The inner shell expands it.
-  timeout 5 bash -c 'echo new >>"$1"' - "/export/$file"
+  timeout 5 tee -a "/export/$file" <<<new
   if holds_delegation; then fail "the delegation is still held"; fi
   prints 'DELEGRETURN: [1-9]' grep DELEGRETURN /proc/self/mountstats
   [[ $(<"/mnt/$file") == $'old\nnew' ]]
