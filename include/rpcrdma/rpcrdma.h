@@ -306,6 +306,8 @@ RPCRDMA_API int rpcrdma_walk_item(rpcrdma_walk* walk, uint32_t length);
 RPCRDMA_API int rpcrdma_walk_expect_result(rpcrdma_walk* walk, uint32_t max_length);
 /* In a call: what follows is unknown, so a server accepts Read chunks from here on unchecked. */
 RPCRDMA_API int rpcrdma_walk_unknown(rpcrdma_walk* walk);
+/* In a call: Linux servers misplace one of its results, so ask for a Long Reply instead. */
+RPCRDMA_API int rpcrdma_walk_avoid_write_chunks(rpcrdma_walk* walk);
 /* In a reply: an expected result is missing, because its operation failed. */
 RPCRDMA_API int rpcrdma_walk_absent_result(rpcrdma_walk* walk);
 

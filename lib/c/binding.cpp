@@ -105,6 +105,10 @@ RPCRDMA_API int rpcrdma_walk_unknown(rpcrdma_walk* walk) {
   return walk_step(walk, [](rpcrdma_walk& at) { at.summary.known_until = at.stream.offset(); });
 }
 
+RPCRDMA_API int rpcrdma_walk_avoid_write_chunks(rpcrdma_walk* walk) {
+  return walk_step(walk, [](rpcrdma_walk& at) { at.summary.avoid_write_chunks = true; });
+}
+
 RPCRDMA_API int rpcrdma_walk_absent_result(rpcrdma_walk* walk) {
   return walk_step(walk, [](rpcrdma_walk& at) { at.found->absent_result(); });
 }

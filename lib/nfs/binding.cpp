@@ -14,7 +14,6 @@ namespace rpcrdma::nfs {
 namespace {
 
 constexpr std::uint32_t nfs_program = 100003;
-constexpr std::uint32_t callback_program = 0x40000000;
 constexpr std::uint32_t null_procedure = 0;
 constexpr std::uint32_t compound_procedure = 1;
 
@@ -74,8 +73,6 @@ public:
 
   call_summary walk_call(const wire::call_header& header, reader arguments,
                          visitor& found) const override {
-    if (header.program == callback_program && header.procedure == compound_procedure)
-      return {}; // Callbacks and their replies travel inline.
     if (!wire::allows_placement(header))
       return {.max_reply = bound(estimate_wrapped(header, arguments))};
 

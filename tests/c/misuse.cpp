@@ -138,6 +138,7 @@ TEST_CASE("C: every function refuses null handles") {
   TRY(walk_item);
   TRY(walk_expect_result);
   TRY(walk_unknown);
+  TRY(walk_avoid_write_chunks);
   TRY(walk_absent_result);
   TRY(reply_destroy);
   TRY(reply_get_header);

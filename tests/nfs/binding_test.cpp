@@ -144,12 +144,12 @@ TEST_CASE("other programs place nothing, and get the cap") {
             .max_reply == 70000);
 }
 
-TEST_CASE("NULL procedures and callbacks fit inline") {
+TEST_CASE("NULL procedures fit inline, and a transient program is like any other") {
   for (const std::uint32_t program : {nfs_program, 100227U, 0x40000000U})
     CHECK(walk_call({1, program, 4, 0}, {}).max_reply == 32); // As long as PROG_MISMATCH.
 
   const walked_call callback = walk_call({1, 0x40000000, 1, 1}, compound({write(5)}).arguments.xdr);
-  CHECK(callback.max_reply == 0);
+  CHECK(callback.max_reply == rpcrdma::nfs_options().unbounded_reply);
   CHECK(callback.found.empty());
 }
 

@@ -19,6 +19,8 @@ private:
         on_unreachable(failure);
         return;
       }
+      // An NFSv4 client would wait for ever on a healthy connection to us.
+      limit_silence(socket, config().stall_timeout);
       const connection_info& info = rdma_.info();
       on_connected(info.to_string());
       stream().open(std::move(socket),

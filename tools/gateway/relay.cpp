@@ -174,6 +174,8 @@ void relay::on_request(request incoming) {
     home_.count(client_on_tcp_ ? tally::callbacks : tally::calls);
     stream_->send(incoming.body(), 0);
     requests_.emplace(xid, std::move(incoming));
+    if (client_on_tcp_)
+      stream_->resume();
   }
 }
 
@@ -231,8 +233,10 @@ relay::placement relay::place_call(const record_head& head) {
     pass_duplicate(head.xid, earlier->second.since);
     return std::span<std::byte>();
   }
+  // The server may be holding calls until its callback is answered, and that answer comes behind.
+  const bool callback_waits = client_on_tcp_ && !requests_.empty();
   if (admitted_calls_ >= max_calls(config()) ||
-      admitted_bytes_ >= config().memory() / shares_of_memory)
+      (admitted_bytes_ >= config().memory() / shares_of_memory && !callback_waits))
     return std::nullopt;
 
   // A call in several fragments gets room for the longest, so that it never waits half read.

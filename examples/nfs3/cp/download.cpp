@@ -29,7 +29,8 @@ public:
         job.local_result(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)));
     temporary_ = temporary;
     if (exists) { // As far as this user and the file system allow.
-      std::ignore = ::fchown(file_.get(), old.st_uid, old.st_gid);
+      if (::fchown(file_.get(), old.st_uid, old.st_gid) != 0)
+        std::ignore = ::fchown(file_.get(), static_cast<uid_t>(-1), old.st_gid);
       std::ignore = ::fchmod(file_.get(), mode);
     }
   }
@@ -56,6 +57,8 @@ public:
   }
 
   void keep() {
+    if (!temporary_.empty()) // Or a crash could leave a short file under the final name.
+      job_.local_result(::fsync(file_.get()));
     job_.local_result(::close(file_.release()));
     if (!temporary_.empty())
       job_.local_result(::rename(temporary_.c_str(), final_.c_str()));

@@ -86,12 +86,9 @@ public:
   }
 
   void keep() {
-    if (place_.occupant) { // Its owner stays, if the server lets us say so.
-      sattr3 owner{};
-      owner.uid = {TRUE, {place_.occupant->attributes.uid}};
-      owner.gid = {TRUE, {place_.occupant->attributes.gid}};
-      call_unless(NFS3ERR_PERM, NFSPROC3_SETATTR, xdr_SETATTR3args, {as_fh(handle_), owner, {}});
-    }
+    // Its owner stays, or else its group, if the server lets us say so.
+    if (place_.occupant && !try_to_give(place_.occupant->attributes, TRUE))
+      try_to_give(place_.occupant->attributes, FALSE);
     // A repeat finds the old name gone, and our file under the new one.
     if (!call_unless(NFS3ERR_NOENT, NFSPROC3_RENAME, xdr_RENAME3args,
                      {temporary(), {as_fh(place_.directory), place_.name.data()}})) {
@@ -104,6 +101,18 @@ public:
 
 private:
   diropargs3 temporary() { return {as_fh(place_.directory), temporary_.data()}; }
+
+  bool try_to_give(const fattr3& old, bool_t with_owner) {
+    sattr3 owner{};
+    owner.uid = {with_owner, {old.uid}};
+    owner.gid = {TRUE, {old.gid}};
+    try {
+      server_.call(NFSPROC3_SETATTR, xdr_SETATTR3args, SETATTR3args{as_fh(handle_), owner, {}});
+      return true;
+    } catch (const status_error&) {
+      return false;
+    }
+  }
 
   /// False if the call fails with the one status that is `tolerated`.
   template <class Arguments>
@@ -242,9 +251,12 @@ std::string upload(const copy_job& job) {
   remote_place place = find_destination(job);
   if (place.occupant)
     check_writable(job.server, *place.occupant);
+  copy_job paced = job;
+  if (::lseek(source.get(), 0, SEEK_CUR) < 0)
+    paced.depth = 1; // Reading a pipe blocks the engine, so no call may be in flight meanwhile.
   const std::vector<rpcrdma::buffer> buffers =
-      job.make_buffers(job.server.limits_of(place.directory).wtmax,
-                       S_ISREG(before.st_mode) ? size : std::numeric_limits<off_t>::max());
+      paced.make_buffers(job.server.limits_of(place.directory).wtmax,
+                         S_ISREG(before.st_mode) ? size : std::numeric_limits<off_t>::max());
 
   catch_interruptions();
   remote_output output(job.server, std::move(place));

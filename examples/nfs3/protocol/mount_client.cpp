@@ -171,11 +171,16 @@ mount_point mount_above(const rpcrdma::url& server, std::optional<std::uint16_t>
     if (!path.has_filename() && path.has_relative_path())
       continue; // A trailing slash.
     found.path = path;
-    if (try_mount(service, found.path, found.root) == MNT3_OK)
+    const mountstat3 status = try_mount(service, found.path, found.root);
+    if (status == MNT3_OK)
       return found;
     if (!path.has_relative_path())
-      throw std::runtime_error(fmt::format("{} exports no directory that holds {} to this client",
-                                           server.host, server.path));
+      throw std::runtime_error(
+          fmt::format("{} exports no directory that holds {} to this client: {}{}", server.host,
+                      server.path, refusal(status),
+                      status == MNT3ERR_ACCES && ::geteuid() != 0
+                          ? " (for a user who is not root, an export needs the option insecure)"
+                          : ""));
     found.below.insert(found.below.begin(), path.filename());
   }
 }

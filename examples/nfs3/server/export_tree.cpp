@@ -237,7 +237,8 @@ bool export_tree::await_survey(file_id missing, std::uint64_t& wanted) {
     wanted = surveys_begun_ + 1;
   const auto known = index_.find(missing);
   const bool has_moved = known != index_.end() && known->second.survey >= surveys_ended_;
-  if (surveys_ended_ >= wanted || (surveys_ended_ != 0 && !has_moved))
+  require(surveys_ended_ < wanted || !survey_may_improve_, NFS3ERR_JUKEBOX);
+  if (surveys_ended_ >= wanted || (surveys_ended_ != 0 && !has_moved && !survey_may_improve_))
     return false;
 
   if (surveys_begun_ == surveys_ended_) {
@@ -255,6 +256,7 @@ bool export_tree::await_survey(file_id missing, std::uint64_t& wanted) {
 
 void export_tree::survey_tree() {
   std::unique_lock held(index_mutex_);
+  survey_has_gaps_ = survey_may_improve_ = false;
   while (!unsurveyed_.empty() && !closing_) {
     const file_id next = unsurveyed_.back();
     unsurveyed_.pop_back();
@@ -264,28 +266,36 @@ void export_tree::survey_tree() {
   }
   surveys_ended_ = surveys_begun_;
   // One survey can miss a file that a local program moves meanwhile, so a hint is kept for two.
-  std::erase_if(index_,
-                [&](const auto& entry) { return entry.second.survey + 2 <= surveys_ended_; });
+  // Files in a directory that cannot be listed are known by their hints alone.
+  if (!survey_has_gaps_)
+    std::erase_if(index_,
+                  [&](const auto& entry) { return entry.second.survey + 2 <= surveys_ended_; });
 }
 
 void export_tree::survey_directory(file_id id) {
-  // What cannot be read cannot be served either, so the survey goes on without it.
-  const auto unless_it_fails = [](const auto& step) {
+  const auto unless_it_fails = [this](const auto& step, bool leaves_gap) {
     try {
       step();
-    } catch (const std::exception&) { // NOLINT(bugprone-empty-catch)
+    } catch (const std::exception& thrown) {
+      const auto* refusal = dynamic_cast<const failure*>(&thrown);
+      const bool passes = refusal == nullptr || refusal->status == NFS3ERR_JUKEBOX;
+      const std::scoped_lock held(index_mutex_);
+      survey_has_gaps_ = survey_has_gaps_ || leaves_gap || passes;
+      survey_may_improve_ = survey_may_improve_ || passes;
     }
   };
-  unless_it_fails([&] {
-    const std::optional<object> directory = follow_hints(id);
-    if (!directory)
-      return;
-    list_directory(directory->open(O_RDONLY).get(), [&](std::string_view name, auto, auto) {
-      if (name != "." && name != "..")
-        unless_it_fails([&] { (void)child(*directory, std::string(name)); });
-      return true;
-    });
-  });
+  unless_it_fails(
+      [&] {
+        const std::optional<object> directory = follow_hints(id);
+        if (!directory)
+          return;
+        list_directory(directory->open(O_RDONLY).get(), [&](std::string_view name, auto, auto) {
+          if (name != "." && name != "..")
+            unless_it_fails([&] { (void)child(*directory, std::string(name)); }, false);
+          return true;
+        });
+      },
+      true);
 }
 
 } // namespace nfs3

@@ -113,6 +113,8 @@ private:
   std::uint64_t surveys_ended_ = 0;
   std::vector<file_id> unsurveyed_;
   std::chrono::steady_clock::time_point survey_began_;
+  bool survey_has_gaps_ = false;    ///< The latest could not look everywhere.
+  bool survey_may_improve_ = false; ///< And the cause, such as a lack of descriptors, will pass.
   bool closing_ = false;
   std::shared_future<void> survey_;
 };

@@ -113,6 +113,14 @@ std::uint64_t fresh_verifier() {
   return std::uniform_int_distribution<std::uint64_t>()(source);
 }
 
+unique_fd open_to_sync(const object& file) {
+  try {
+    return file.open(O_RDONLY);
+  } catch (const failure&) {
+    return file.open(O_WRONLY);
+  }
+}
+
 } // namespace
 
 service::service(export_tree& tree, std::uint32_t max_transfer)
@@ -163,12 +171,17 @@ nfsstat3 service::sync_files(const call& c) {
     if (!*file || !((*file)->is(S_IFREG) || (*file)->is(S_IFDIR)))
       continue;
     try {
-      const unique_fd opened = (*file)->open(O_RDONLY);
+      const std::scoped_lock alone(syncing_.at((*file)->status().st_ino % syncing_.size()));
+      const unique_fd opened = open_to_sync(**file);
       if (::fsync(opened.get()) != 0 && errno != EINVAL) {
         ++state_.write_verifier;
         return status_of(errno);
       }
-    } catch (const failure&) {
+    } catch (const failure& unopened) {
+      // Only fsync can vouch for data, and a call that writes it can be repeated.
+      const std::uint32_t asked = c.request.header().procedure;
+      if (asked == NFSPROC3_WRITE || asked == NFSPROC3_COMMIT)
+        return unopened.status;
       ::sync(); // The call has run, so it is too late to refuse it.
     }
   }

@@ -4,7 +4,9 @@
 #include "server/procedures.hpp"
 #include "server/reply_cache.hpp"
 
+#include <array>
 #include <memory>
+#include <mutex>
 
 namespace boost::asio {
 class thread_pool;
@@ -28,6 +30,9 @@ private:
   nfsstat3 sync_files(const call& c);
   void finish(call& c, nfsstat3 status, const std::optional<reply_cache::key>& cached_as);
 
+  /// By inode. The kernel tells one `fsync` of a lost write, and the next must see the new
+  /// verifier.
+  std::array<std::mutex, 64> syncing_;
   server_state state_;
   reply_cache replies_;
   std::unique_ptr<boost::asio::thread_pool> disk_waiters_;
