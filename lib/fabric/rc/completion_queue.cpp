@@ -67,13 +67,12 @@ void completion_queue::read_ahead() {
 }
 
 std::size_t completion_queue::poll() {
-  if (next_ == end_ && read_batch() == 0) {
-    if (arm_failure_ != 0) [[unlikely]]
-      for (const member& place : members_)
-        if (place.sink != nullptr)
-          place.sink->on_deaf(arm_failure_);
+  if (arm_failure_ != 0) [[unlikely]]
+    for (const member& place : members_)
+      if (place.sink != nullptr)
+        place.sink->on_deaf(arm_failure_);
+  if (next_ == end_ && read_batch() == 0)
     return 0;
-  }
   // A sink may destroy another, which reads ahead: so no reference is kept across the call.
   const std::size_t count = end_ - next_;
   for (std::size_t left = count; left != 0; --left) {

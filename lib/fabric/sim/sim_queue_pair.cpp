@@ -52,7 +52,7 @@ void sim_queue_pair::accept(const ibv_send_wr& wanted) {
   work.remote_address = wanted.wr.rdma.remote_addr;
   const bool moves_data = work.opcode == IBV_WR_RDMA_READ || work.opcode == IBV_WR_RDMA_WRITE;
   work.key = moves_data ? wanted.wr.rdma.rkey : wanted.invalidate_rkey;
-  if ((work.flags & IBV_SEND_INLINE) != 0) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  if ((work.flags & IBV_SEND_INLINE) != 0)
     std::copy_n(reinterpret_cast<const std::byte*>(work.local.addr), work.local.length,
                 work.inline_bytes.data());
   if (work.opcode == IBV_WR_LOCAL_INV)

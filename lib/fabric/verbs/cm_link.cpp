@@ -128,6 +128,9 @@ error cm_link::explain(const cm_event& event) const {
     return {errc::connection_lost, action() + " was closed by the peer, or broke"};
   if (request_ || event.type == RDMA_CM_EVENT_DISCONNECTED)
     return {errc::connection_lost, action() + ": the peer went away during the handshake"};
+  // This status is not the kernel's -EPERM, but the return value of a call inside librdmacm.
+  if (event.type == RDMA_CM_EVENT_ADDR_ERROR && event.status == -1)
+    return explain_unopened_device(action());
   if (event.type == RDMA_CM_EVENT_REJECTED)
     return explain_rejection(action(), event.status);
   return explain_connect(action(), event.status < 0 ? -event.status : EHOSTUNREACH);

@@ -66,14 +66,6 @@ error no_device(std::string_view action, std::string_view otherwise) {
   return {errc::no_device, fmt::format("{}: {}", action, fault.empty() ? otherwise : fault)};
 }
 
-/// librdmacm opens a device when an identifier first lands on it, and calls any failure ENOMEM.
-error other_failure(std::string_view action, int number) {
-  if (number == ENOMEM)
-    if (const auto fault = first_node_fault(); !fault.empty())
-      return {errc::no_device, fmt::format("{}: {}", action, fault)};
-  return rc::call_failure(action, number);
-}
-
 /// The errno of binding a TCP socket to the address, with its port or with any.
 int try_tcp_bind(const endpoint& local, bool with_port) {
   sockaddr_in6 address{}; // The port is at the same place in both families.
@@ -117,6 +109,11 @@ error explain_no_channel(std::string_view action, int number) {
                                        detail::errno_text(number)));
 }
 
+error explain_unopened_device(std::string_view action) {
+  return no_device(action, "the device on that route cannot be opened; it is being removed, or its "
+                           "provider (ibverbs-providers) is not installed");
+}
+
 error explain_connect(std::string_view action, int number) {
   switch (number) {
   case ENODEV:
@@ -137,7 +134,7 @@ error explain_connect(std::string_view action, int number) {
     return {errc::refused,
             fmt::format("{}: refused: nothing listens there, or the listener said no", action)};
   default:
-    return other_failure(action, number);
+    return rc::call_failure(action, number);
   }
 }
 
@@ -161,7 +158,7 @@ error explain_bind(std::string_view action, const endpoint& local, int number) {
     return {errc::bad_address,
             fmt::format("{}: a port below 1024 needs CAP_NET_BIND_SERVICE", action)};
   if (number != EADDRNOTAVAIL && number != ENODEV && number != ENOENT)
-    return other_failure(action, number);
+    return rc::call_failure(action, number);
   if (try_tcp_bind(local, false) != 0)
     return {errc::no_device,
             fmt::format("{}: {} is not an address of this machine", action, local.host())};

@@ -12,6 +12,8 @@
 namespace rpcrdma::fabric::verbs {
 
 [[nodiscard]] error explain_no_channel(std::string_view action, int number);
+/// The kernel has found a device, and librdmacm could not open it.
+[[nodiscard]] error explain_unopened_device(std::string_view action);
 /// Resolving the peer, or connecting to it, has failed with an errno.
 [[nodiscard]] error explain_connect(std::string_view action, int number);
 /// The status of RDMA_CM_EVENT_REJECTED.
