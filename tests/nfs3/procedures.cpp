@@ -83,6 +83,21 @@ TEST_CASE_METHOD(mounted, "READ and WRITE at the edges") {
   CHECK(exchange(lying).header().accepted == rpcrdma::wire::accept_status::garbage_arguments);
 }
 
+TEST_CASE_METHOD(mounted, "a value outside its enum is garbage") {
+  const auto is_garbage = [&](std::uint32_t procedure, std::initializer_list<std::uint32_t> words) {
+    rpcrdma::message request = start_call(procedure);
+    encode(request, xdr_nfs_fh3, fh(root));
+    for (const std::uint32_t word : words)
+      request.append_u32(word);
+    return exchange(request).header().accepted == rpcrdma::wire::accept_status::garbage_arguments;
+  };
+  for (const std::uint32_t value : {1U, 99U}) {
+    CHECK(is_garbage(NFSPROC3_WRITE, {0, 0, 0, value, 0}) == (value == 99));
+    CHECK(is_garbage(NFSPROC3_SETATTR, {0, 0, 0, 0, value, 0, 0}) == (value == 99));
+    CHECK(is_garbage(NFSPROC3_MKNOD, {0, value}) == (value == 99));
+  }
+}
+
 TEST_CASE_METHOD(mounted, "CREATE in its three modes") {
   const auto made = NFS_OK(CREATE, in(root, "new"), {GUARDED, {with_mode(0666)}});
   CHECK(copy_of(made->obj.post_op_fh3_u.handle) == find("new"));

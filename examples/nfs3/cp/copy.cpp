@@ -11,9 +11,10 @@ namespace nfs3 {
 
 std::vector<rpcrdma::buffer> copy_job::make_buffers(std::uint32_t server_limit,
                                                     std::uint64_t file_size) const {
-  const std::size_t size = std::min(transfer_size(budget, max_payload), server_limit);
   // Receives need room too, and a buffer counts twice while a call has it registered as a region.
-  const std::size_t count = std::min({depth, std::max<std::size_t>(budget / 4 / size, 1),
+  const std::size_t share = budget / 4;
+  const std::size_t size = std::min(transfer_size(share, max_payload), server_limit);
+  const std::size_t count = std::min({depth, std::max<std::size_t>(share / size, 1),
                                       static_cast<std::size_t>(file_size / size) + 1});
   std::vector<rpcrdma::buffer> buffers(count);
   for (rpcrdma::buffer& each : buffers)

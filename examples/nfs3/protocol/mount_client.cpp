@@ -82,8 +82,8 @@ std::uint16_t universal_port(const char* text) {
   if (address == nullptr)
     return 0;
   const std::uint16_t port = ntohs(static_cast<sockaddr_in6*>(address->buf)->sin6_port);
-  std::free(address->buf); // NOLINT(*-no-malloc)
-  std::free(address);      // NOLINT(*-no-malloc)
+  std::free(address->buf);
+  std::free(address);
   return port;
 }
 

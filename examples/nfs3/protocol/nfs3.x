@@ -5,7 +5,8 @@
  *
  * The RFC leaves names and symlink texts unbounded. Here they have a bound, far above what any
  * file system takes, so that a peer's length cannot size an allocation. The data of READ and WRITE
- * has none: programs on the transport take it from the message, and never decode it.
+ * has none: programs on the transport take it from the message, and never decode it. Unions
+ * in arguments list their void cases, so that a value outside the enum does not decode.
  */
 
 const NFS3_FHSIZE = 64;
@@ -173,14 +174,16 @@ default:
 union set_atime switch (time_how set_it) {
 case SET_TO_CLIENT_TIME:
   nfstime3 atime;
-default:
+case DONT_CHANGE:
+case SET_TO_SERVER_TIME:
   void;
 };
 
 union set_mtime switch (time_how set_it) {
 case SET_TO_CLIENT_TIME:
   nfstime3 mtime;
-default:
+case DONT_CHANGE:
+case SET_TO_SERVER_TIME:
   void;
 };
 
@@ -485,7 +488,9 @@ case NF3BLK:
 case NF3SOCK:
 case NF3FIFO:
   sattr3 pipe_attributes;
-default:
+case NF3REG:
+case NF3DIR:
+case NF3LNK:
   void;
 };
 

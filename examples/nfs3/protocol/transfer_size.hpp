@@ -16,7 +16,7 @@ inline std::size_t memory_budget(const rpcrdma::context_options& options,
                                  const rpcrdma::url& address) {
   std::size_t budget = options.memory != 0 ? options.memory : std::size_t{256} << 20U;
   rlimit locked{};
-  if (address.scheme == rpcrdma::scheme::rdma && ::geteuid() != 0 &&
+  if (address.scheme == rpcrdma::scheme::rdma && (options.memory == 0 || ::geteuid() != 0) &&
       ::getrlimit(RLIMIT_MEMLOCK, &locked) == 0)
     budget = std::min<std::size_t>(budget, locked.rlim_cur);
   return budget;
@@ -24,7 +24,8 @@ inline std::size_t memory_budget(const rpcrdma::context_options& options,
 
 /// The longest READ or WRITE, such that several fit in the budget at once.
 inline std::uint32_t transfer_size(std::size_t budget, std::size_t max_payload) {
-  return static_cast<std::uint32_t>(std::bit_floor(std::min(max_payload, budget / 8)));
+  return static_cast<std::uint32_t>(
+      std::bit_floor(std::min(max_payload, std::max<std::size_t>(budget / 8, 1024))));
 }
 
 } // namespace nfs3

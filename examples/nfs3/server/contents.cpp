@@ -70,14 +70,16 @@ void serve(call& c, READ3args& args) {
 }
 
 bool_t xdr_write_head(XDR* stream, WRITE3args* arguments) {
-  return xdr_nfs_fh3(stream, &arguments->file) && xdr_offset3(stream, &arguments->offset) &&
-         xdr_count3(stream, &arguments->count) && xdr_stable_how(stream, &arguments->stable) &&
-         xdr_u_int(stream, &arguments->data.data_len);
+  u_int stable = 0;
+  if (!xdr_nfs_fh3(stream, &arguments->file) || !xdr_offset3(stream, &arguments->offset) ||
+      !xdr_count3(stream, &arguments->count) || !xdr_u_int(stream, &stable) || stable > FILE_SYNC)
+    return FALSE;
+  arguments->stable = static_cast<stable_how>(stable);
+  return xdr_u_int(stream, &arguments->data.data_len);
 }
 
 void serve(call& c, WRITE3args& args) {
-  if (args.count != args.data.data_len || args.count > c.arguments.remaining() ||
-      args.stable > FILE_SYNC)
+  if (args.count != args.data.data_len || args.count > c.arguments.remaining())
     throw garbage();
   object& file = resolve_regular(c, args.file);
   require(c.caller.owns(file) || c.caller.may(file, W_OK), NFS3ERR_ACCES);

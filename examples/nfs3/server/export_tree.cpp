@@ -62,7 +62,7 @@ std::uint64_t generation_of(const object& file) {
 
 bool list_directory(int directory,
                     const std::function<bool(char*, std::uint64_t, std::uint64_t)>& visit) {
-  alignas(dirent64) std::array<char, 16384> batch; // NOLINT(*-member-init)
+  alignas(dirent64) std::array<char, 16384> batch;
   while (const ssize_t length = checked(::getdents64(directory, batch.data(), batch.size()))) {
     for (char* at = batch.data(); at < batch.data() + length;) {
       const auto* entry = reinterpret_cast<const dirent64*>(at);
@@ -83,6 +83,7 @@ export_tree::export_tree(const std::string& path)
   const object top = root();
   if (::access(top.proc_path().c_str(), F_OK) != 0)
     throw std::system_error(errno, std::generic_category(), "the server needs /proc");
+  (void)top.open(O_PATH); // Its first use keeps a descriptor, and later none may be free.
   root_device_ = top.status().st_dev;
   root_id_ = id_of(top);
 }

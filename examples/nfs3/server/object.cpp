@@ -35,8 +35,7 @@ ftype3 type_of(mode_t mode) noexcept {
 } // namespace
 
 nfsstat3 status_of(int error_number) noexcept {
-  static constexpr std::pair<int, nfsstat3> table[] = {// NOLINT(*-avoid-c-arrays)
-                                                       {ENOENT, NFS3ERR_NOENT},
+  static constexpr std::pair<int, nfsstat3> table[] = {{ENOENT, NFS3ERR_NOENT},
                                                        {EPERM, NFS3ERR_PERM},
                                                        {ENXIO, NFS3ERR_NXIO},
                                                        {EACCES, NFS3ERR_ACCES},

@@ -4,10 +4,12 @@
 # nfs3_cp copies to and from the kernel's server. Then it and nfs3_server run as an ordinary user.
 source "$(dirname "$0")/../lib.sh"
 
-sizes=(3146001)
+sizes=(2097153)
 if ((FULL)); then sizes=(0 1 3967 4097 1048576 33554433); fi
 for size in "${sizes[@]}"; do head -c "$size" /dev/urandom >"$WORK/$size"; done
-cp_command=("$BIN/nfs3_cp")
+# From memory they start sooner, and an ordinary user can reach them.
+cp "$BIN/nfs3_cp" "$BIN/nfs3_server" "$WORK"
+cp_command=("$WORK/nfs3_cp")
 
 # round_trip URL FOLDER [FLAG...]: leaves the counters of the last copy each way.
 round_trip() {
@@ -38,13 +40,11 @@ check "rxe, windows, remote invalidation" \
   with_kernel "windows_bound remote_invalidations" "rdma://$RXE_ADDR" --registration window
 check "rxe, windows, LOCAL_INV" with_kernel "windows_bound local_invalidations" \
   "rdma://$RXE_ADDR" --registration window --no-remote-invalidation
-check "rxe, regions" with_kernel regions_exposed "rdma://$RXE_ADDR" --registration region
+check "rxe, regions, IPv6" with_kernel regions_exposed "rdma://[$RXE_ADDR6]" --registration region
 check "siw" with_kernel regions_exposed "rdma://$SIW_ADDR"
 check "iwarp://" with_kernel remote_invalidations "iwarp://$SIW_ADDR"
 stop_knfsd
 
-# The user may not be allowed on the way to the build folder.
-cp "$BIN/nfs3_cp" "$BIN/nfs3_server" "$WORK"
 mkdir "$WORK/export"
 chmod a+rwx "$WORK" "$WORK/export"
 chmod a+rw /dev/infiniband/*

@@ -7,6 +7,7 @@ source "$(dirname "$0")/../lib.sh"
 
 export_dir=$WORK/export
 mkdir "$export_dir"
+CHECK_LIMIT=$((FULL ? 120 : 30))
 
 # serve URL [FLAG...]
 serve() { start_server server "$BIN/nfs3_server" --export "$export_dir" --stats --listen "$@"; }
