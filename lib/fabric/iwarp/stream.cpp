@@ -108,8 +108,10 @@ void stream::write(const pin& source, std::size_t offset, wire::segment remote, 
 void stream::read(const pin& sink, std::size_t offset, wire::segment remote, completion* done) {
   if (state_ != state::open)
     return;
-  if (reads_.depth() == 0)
-    return lose(errc::protocol_violation, "an RDMA Read is needed, but the peer's IRD is 0");
+  if (reads_.depth() == 0) {
+    lose(errc::protocol_violation, "an RDMA Read is needed, but the peer's IRD is 0");
+    return;
+  }
   reads_.post(sink.bytes.subspan(offset, remote.length), remote, done);
   task_.schedule();
 }
@@ -117,10 +119,14 @@ void stream::read(const pin& sink, std::size_t offset, wire::segment remote, com
 // Moving bytes.
 
 void stream::on_ready(std::uint32_t events) {
-  if (state_ == state::connecting)
-    return send_request();
-  if (state_ == state::awaiting_reply)
-    return read_reply();
+  if (state_ == state::connecting) {
+    send_request();
+    return;
+  }
+  if (state_ == state::awaiting_reply) {
+    read_reply();
+    return;
+  }
   if (loop_->spinning())
     poller_->note_activity(*this);
   if (events != EPOLLOUT)

@@ -55,12 +55,16 @@ void stream::accept(descriptor socket, mpa_frame request, const queue_pair_optio
 }
 
 void stream::send_request() {
-  if (error failure = connect_result(socket_, properties_.peer))
-    return fail(std::move(failure));
+  if (error failure = connect_result(socket_, properties_.peer)) {
+    fail(std::move(failure));
+    return;
+  }
   properties_.local = local_address(socket_);
   ours_.private_data = events_->on_prepared();
-  if (!send_mpa(socket_, ours_))
-    return fail_to_connect(errc::refused, "the listener closed the connection");
+  if (!send_mpa(socket_, ours_)) {
+    fail_to_connect(errc::refused, "the listener closed the connection");
+    return;
+  }
   state_ = state::awaiting_reply;
   wait_for(EPOLLIN);
 }
@@ -70,29 +74,38 @@ void stream::read_reply() {
   case mpa_reader::progress::waiting:
     return;
   case mpa_reader::progress::closed:
-    return fail_to_connect(errc::refused, "the listener closed the connection without an MPA "
-                                          "Reply; it may be full, or not speak iWARP");
+    fail_to_connect(errc::refused, "the listener closed the connection without an MPA "
+                                   "Reply; it may be full, or not speak iWARP");
+    return;
   case mpa_reader::progress::not_mpa:
-    return fail_to_connect(errc::protocol_violation,
-                           "the answer is no MPA Reply; what listens there does not speak iWARP");
+    fail_to_connect(errc::protocol_violation,
+                    "the answer is no MPA Reply; what listens there does not speak iWARP");
+    return;
   case mpa_reader::progress::complete:
     break;
   }
-  if (theirs_.rejected)
-    return fail_to_connect(errc::refused, "connection refused; the listener rejected it");
-  if (const char* feature = unsupported_feature(theirs_))
-    return fail_to_connect(errc::unsupported, fmt::format("the peer asks for {}", feature));
+  if (theirs_.rejected) {
+    fail_to_connect(errc::refused, "connection refused; the listener rejected it");
+    return;
+  }
+  if (const char* feature = unsupported_feature(theirs_)) {
+    fail_to_connect(errc::unsupported, fmt::format("the peer asks for {}", feature));
+    return;
+  }
   if (const auto cause = check_reply(theirs_)) {
     send_terminate(*cause, {});
-    return fail_to_connect(errc::protocol_violation, "the MPA Reply has " + describe(*cause));
+    fail_to_connect(errc::protocol_violation, "the MPA Reply has " + describe(*cause));
+    return;
   }
   establish();
 }
 
 void stream::send_reply() {
   ours_.private_data = events_->on_prepared();
-  if (!send_mpa(socket_, ours_))
-    return lose(errc::connection_lost, "the peer left before it was accepted");
+  if (!send_mpa(socket_, ours_)) {
+    lose(errc::connection_lost, "the peer left before it was accepted");
+    return;
+  }
   wait_for(EPOLLIN);
   if (state_ == state::accepting)
     establish();

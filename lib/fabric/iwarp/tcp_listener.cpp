@@ -34,8 +34,10 @@ tcp_listener::tcp_listener(event_loop& loop, const endpoint& local, const listen
 
 void tcp_listener::accept_some() {
   // Only now is a newcomer known to be waiting, so only now may another have to give way.
-  if ((starved_ || pending_.size() >= max_handshakes) && !make_way() && !starved_)
-    return pause();
+  if ((starved_ || pending_.size() >= max_handshakes) && !make_way() && !starved_) {
+    pause();
+    return;
+  }
   for (int i = 0; i < accepts_per_turn && pending_.size() < max_handshakes; ++i)
     if (!accept_one())
       break;
@@ -88,15 +90,18 @@ void tcp_listener::read_request_of(handshake& pending) {
   case mpa_reader::progress::waiting:
     return;
   case mpa_reader::progress::closed:
-    return retire(pending);
+    retire(pending);
+    return;
   case mpa_reader::progress::not_mpa:
-    return turn_away(pending, "it sent no MPA Request; it may be using plain TCP");
+    turn_away(pending, "it sent no MPA Request; it may be using plain TCP");
+    return;
   case mpa_reader::progress::complete:
     break;
   }
   if (const char* feature = unsupported_feature(request)) {
     send_rejection(pending.socket, request);
-    return turn_away(pending, fmt::format("it asks for {}", feature));
+    turn_away(pending, fmt::format("it asks for {}", feature));
+    return;
   }
   descriptor socket = std::move(pending.socket);
   retire(pending);
@@ -120,8 +125,10 @@ void tcp_listener::retire(handshake& pending) {
 void tcp_listener::expire() {
   while (!pending_.empty()) {
     const auto deadline = detail::after(pending_.front().start, timeout_);
-    if (deadline > loop_->now())
-      return expiry_.set(deadline);
+    if (deadline > loop_->now()) {
+      expiry_.set(deadline);
+      return;
+    }
     turn_away(pending_.front(), fmt::format("it sent no MPA Request in {} ms", timeout_.count()));
   }
 }
