@@ -11,6 +11,14 @@ constexpr std::uint32_t spare_receives = 2;
 constexpr std::uint32_t least_credits = 2;
 constexpr unsigned most_complaints = 8;
 
+/// An RDMA_MSG of version 1 whose three lists are empty: its last four header words are zero.
+bool is_plain_message(std::span<const std::byte> bytes) noexcept {
+  constexpr std::array<std::byte, 16> zeros{};
+  return bytes.size() >= wire::min_header_size &&
+         wire::load32(bytes.data() + 4) == wire::protocol_version &&
+         std::memcmp(bytes.data() + 12, zeros.data(), zeros.size()) == 0;
+}
+
 } // namespace
 
 channel::channel(event_loop& loop, std::shared_ptr<channel_owner> owner, connection_options options,
@@ -148,12 +156,29 @@ bool channel::is_call(const wire::header& header,
                                           std::optional<wire::remote_key> /*invalidated*/) {
   if (!is_open())
     return;
+  if (!is_plain_message(bytes)) [[unlikely]] {
+    decode_and_route(bytes);
+    return;
+  }
+  // With the rest of the header known, every test of it below here folds away.
+  wire::header header;
+  header.xid = wire::load32(bytes.data());
+  header.version = wire::protocol_version;
+  header.credits = wire::load32(bytes.data() + 8);
+  header.size = wire::min_header_size;
+  route(header, bytes.subspan(wire::min_header_size));
+}
+
+[[gnu::noinline]] void channel::decode_and_route(std::span<const std::byte> bytes) {
   wire::header header;
   if (const wire::status fault = wire::decode(bytes, header); fault != wire::status::ok) {
     on_bad_header(header, fault, bytes.size());
     return;
   }
-  const std::span<const std::byte> payload = bytes.subspan(header.size);
+  route(header, bytes.subspan(header.size));
+}
+
+void channel::route(const wire::header& header, std::span<const std::byte> payload) {
   if (is_call(header, payload)) {
     heard_from_peer_ = true;
     responder_.on_call(header, payload);
