@@ -28,8 +28,8 @@ tcp::endpoint to_asio(const endpoint& address) {
 
 int tune_and_release(tcp::socket& socket, const setup& end) {
   boost::system::error_code ignored; // A connection that has broken already fails its first read.
-  socket.set_option(tcp::no_delay(true), ignored);
-  socket.native_non_blocking(false, ignored);
+  std::ignore = socket.set_option(tcp::no_delay(true), ignored);
+  std::ignore = socket.native_non_blocking(false, ignored);
   if (end.kind != contender::tirpc)
     setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
                sizeof most_unsent);

@@ -48,7 +48,7 @@ void decode_transport_header(benchmark::State& state) {
     std::uint64_t length = 0;
     if (wire::decode(sample.bytes, header) == wire::status::ok)
       for (const wire::chunk_view chunk : header.writes)
-        length += chunk.length();
+        length += chunk.total_length();
     if (header.size != sample.bytes.size() || length != 4096 * std::uint64_t(state.range(0)))
       return state.SkipWithError("the header did not come back");
   }

@@ -99,7 +99,8 @@ auto complete_later(Handler handler, const boost::asio::any_io_executor& fallbac
 }
 
 /// Has a terminal cancellation of `handler` run `action` on `executor`.
-void on_cancellation(auto& handler, const boost::asio::any_io_executor& executor, auto action) {
+void on_cancellation(auto& handler, const boost::asio::any_io_executor& executor,
+                     const auto& action) {
   if (auto slot = boost::asio::get_associated_cancellation_slot(handler); slot.is_connected())
     slot.assign([executor, action](boost::asio::cancellation_type type) {
       if ((type & boost::asio::cancellation_type::terminal) != boost::asio::cancellation_type::none)
@@ -128,7 +129,7 @@ public:
   template <class Token>
   auto async_call(message rpc_call, const call_options& options, Token&& token) {
     return boost::asio::async_initiate<Token, void(boost::system::error_code, asio_reply)>(
-        [executor = executor_](auto handler, std::shared_ptr<operation> call) {
+        [executor = executor_](auto handler, const std::shared_ptr<operation>& call) {
           detail::on_cancellation(handler, executor, [call] { call->cancel(); });
           call->done = detail::complete_later<boost::system::error_code, asio_reply>(
               std::move(handler), executor);

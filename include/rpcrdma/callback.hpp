@@ -25,7 +25,7 @@ public:
                   std::is_nothrow_move_constructible_v<stored>)
       store(std::forward<F>(function));
     else
-      store([boxed = std::make_unique<stored>(std::forward<F>(function))](Args... args) {
+      store([boxed = std::make_unique<stored>(std::forward<F>(function))](Args&&... args) {
         (*boxed)(std::forward<Args>(args)...);
       });
   }

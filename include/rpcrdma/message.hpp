@@ -35,7 +35,7 @@ public:
       release();
   }
 
-  /// Starts a message with an RPC header. Throws `errc::bad_message` for an auth body over 400 bytes.
+  /// Starts with an RPC header. Throws `errc::bad_message` for an auth body over 400 bytes.
   explicit message(const wire::call_header&);
   explicit message(const wire::reply_header&);
 

@@ -136,7 +136,7 @@ struct chunk_view : list_view<segment> {
   using list_view::list_view;
 
   /// The sum of the segments' lengths.
-  [[nodiscard]] std::uint64_t length() const noexcept {
+  [[nodiscard]] std::uint64_t total_length() const noexcept {
     std::uint64_t sum = 0;
     for (const segment each : *this)
       sum += each.length;

@@ -71,6 +71,7 @@ template <class Handle> Handle* handed_over(std::unique_ptr<object_of<Handle>> o
 template <class Handle, class F> int create(Handle** result, const F& make) noexcept {
   return guarded([&] {
     required(result, "the pointer for the new handle") = nullptr;
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `guarded` handles it.
     *result = reinterpret_cast<Handle*>(new object_of<Handle>(make()));
   });
 }
@@ -90,7 +91,7 @@ template <class T, class F> int fetch(T* result, const F& get) noexcept {
 inline const connection& require_open(const connection& link) {
   if (!link.is_open())
     throw exception(errc::closed, "the connection is closed");
-  return link;
+  return link; // NOLINT(bugprone-return-const-ref-from-parameter): it lives in a handle.
 }
 
 /// Exported for librpcrdma-tirpc.

@@ -24,7 +24,7 @@ private:
   letter* next_ = nullptr;
 };
 
-/// The lock-free way into an engine from other threads. Senders share it, so it outlives the engine.
+/// The lock-free way into an engine from other threads. It lasts while any sender holds it.
 class mailbox {
 public:
   mailbox();

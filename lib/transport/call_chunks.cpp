@@ -139,7 +139,7 @@ void call_chunks::send(fabric::queue_pair& queues, event_loop& loop, const messa
 bool call_chunks::accept(const wire::header& reply) noexcept {
   // Every chunk was offered as one segment. It comes back as that, or with none if it went unused.
   const auto note = [](exposure* offered, const wire::chunk_view& returned) {
-    if (returned.length() == 0)
+    if (returned.total_length() == 0)
       return true;
     const wire::segment only = *returned.begin();
     if (offered == nullptr || returned.size() != 1 || only.handle != offered->segment.handle ||

@@ -208,7 +208,8 @@ void channel::on_reply(const wire::header& header, std::span<const std::byte> pa
     ignore(header.xid, "no call awaits it");
   else if (!header.reads.empty())
     ignore(header.xid, "a reply cannot have a Read list");
-  else if (header.proc == wire::procedure::nomsg && (!header.reply || header.reply->length() == 0))
+  else if (header.proc == wire::procedure::nomsg &&
+           (!header.reply || header.reply->total_length() == 0))
     ignore(header.xid, "RDMA_NOMSG has no Reply chunk");
   else if (header.proc == wire::procedure::msg &&
            (payload.size() < 8 || wire::load32(payload.data()) != header.xid))

@@ -15,16 +15,17 @@ void chunk_offer::clear() noexcept {
 }
 
 chunk_offer::chunk chunk_offer::add(const wire::chunk_view& offered) {
-  const chunk added{segments_.size(), offered.size(), offered.length(), 0};
+  const chunk added{segments_.size(), offered.size(), offered.total_length(), 0};
   segments_.insert(segments_.end(), offered.begin(), offered.end());
   return added;
 }
 
 /// Segments with one position are one chunk, in list order: RFC 8166, section 3.4.5.
 void chunk_offer::add_reads(const wire::list_view<wire::read_segment>& list) {
-  sorted_.assign(list.begin(), list.end());
-  if (!std::ranges::is_sorted(sorted_, {}, &wire::read_segment::position))
-    std::ranges::stable_sort(sorted_, {}, &wire::read_segment::position);
+  sorted_.clear();
+  for (const wire::read_segment each : list)
+    sorted_.insert(
+        std::ranges::upper_bound(sorted_, each.position, {}, &wire::read_segment::position), each);
   for (const auto& [position, target] : sorted_) {
     if (reads_.empty() || reads_.back().position != position)
       reads_.push_back({segments_.size(), 0, 0, position});

@@ -38,7 +38,7 @@ error reply_writer::pair_results(const exchange& call) {
   return {};
 }
 
-error reply_writer::add_source(channel& via, exchange& call, buffer piece, bool may_copy) {
+error reply_writer::add_source(channel& via, exchange& call, const buffer& piece, bool may_copy) {
   fabric::queue_pair& queues = via.queues();
   const buffer& reserved = call.space.block;
   const auto offset = reinterpret_cast<std::uintptr_t>(piece.data()) -
@@ -68,7 +68,7 @@ error reply_writer::add_source(channel& via, exchange& call, buffer piece, bool 
     return {errc::no_memory, "no memory for the reply: " + via.pool().describe_limit(false)};
   std::ranges::copy(piece.bytes(), copy.data());
   via.loop().count(stat::bytes_staged, piece.size());
-  return add_source(via, call, std::move(copy), false);
+  return add_source(via, call, copy, false);
 }
 
 error reply_writer::prepare(channel& via, exchange& call) {

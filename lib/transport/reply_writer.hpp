@@ -46,7 +46,7 @@ private:
   static constexpr std::size_t reserved_pin = ~std::size_t{0};
 
   [[nodiscard]] error pair_results(const exchange& call);
-  [[nodiscard]] error add_source(channel& via, exchange& call, buffer piece, bool may_copy);
+  [[nodiscard]] error add_source(channel& via, exchange& call, const buffer& piece, bool may_copy);
   wire::chunk fill(channel& via, exchange& call, const chunk_offer::chunk& offered,
                    std::size_t length);
 

@@ -356,6 +356,7 @@ void requester::expire_calls() {
   const time_point now = loop_->now();
   time_point next = never;
   // Giving up may add a stand-in, which an iterator would not survive.
+  // NOLINTNEXTLINE(modernize-loop-convert)
   for (std::size_t index = 0, count = calls_.size(); index < count; ++index) {
     pending_call& call = calls_[index];
     if (call.state == call_state::spare)
@@ -369,6 +370,14 @@ void requester::expire_calls() {
   pump();
 }
 
+std::string requester::obstacle_to(const pending_call& queued) const {
+  if (via_ == nullptr)
+    return "a connection";
+  if (!has_credit_for(queued))
+    return "a credit";
+  return "memory: " + loop_->memory().describe_limit(via_->queues().properties().pins_memory);
+}
+
 void requester::give_up(pending_call& call, errc why) {
   const auto cause = [&](std::string_view doing) {
     return error(why, fmt::format("the call {} while it waited for {}",
@@ -376,11 +385,7 @@ void requester::give_up(pending_call& call, errc why) {
   };
 
   if (call.state == call_state::queued) {
-    const bool for_memory = via_ != nullptr && has_credit_for(call);
-    fail(call, cause(via_ == nullptr ? "a connection"
-                     : for_memory    ? "memory: " + loop_->memory().describe_limit(
-                                                     via_->queues().properties().pins_memory)
-                                  : "a credit"));
+    fail(call, cause(obstacle_to(call)));
   } else if (call.state == call_state::awaiting_reply && call.chunks.empty()) {
     pending_call& stand_in = new_call();
     stand_in.xid = call.xid;

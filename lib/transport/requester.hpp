@@ -14,7 +14,7 @@
 #include "transport/pending_call.hpp"
 
 #include <deque>
-#include <string_view>
+#include <string>
 
 namespace rpcrdma::detail {
 
@@ -83,6 +83,7 @@ private:
   void complete(pending_call& call);
   void complete_failed(pending_call& call);
 
+  [[nodiscard]] std::string obstacle_to(const pending_call& queued) const;
   void give_up(pending_call& call, errc why);
   void expire_calls();
 

@@ -49,7 +49,8 @@ private:
 
 std::unique_ptr<requester> make_sluggard(lane& work) { return std::make_unique<sluggard>(work); }
 
-standing standing_at(const char* name, contender kind, bool spins, std::vector<double> rates) {
+standing standing_at(const char* name, contender kind, bool spins,
+                     const std::vector<double>& rates) {
   standing made{name, kind, spins};
   for (const double rate : rates)
     made.rounds.push_back({.calls_per_second = rate, .p50_us = 1e6 / rate});

@@ -45,7 +45,7 @@ struct linux_message {
 
   /// The length of the Write chunk, of which Linux has at most one.
   [[nodiscard]] std::uint64_t write_chunk() const {
-    return transport.writes.empty() ? 0 : (*transport.writes.begin()).length();
+    return transport.writes.empty() ? 0 : (*transport.writes.begin()).total_length();
   }
 };
 

@@ -99,8 +99,8 @@ TEST_CASE("a bound holds the longest reply, and little more") {
     std::size_t allowed = 8;
     for (const sample& made : source.extremes(version, number)) {
       least_spare = std::min(least_spare, check_walks(as_message(made)));
-      allowed = std::max<std::size_t>(
-          {allowed, made.sized_by_call ? 300U : 0U, made.unbounded ? cap : 0});
+      const std::size_t slack = made.sized_by_call ? 300 : 0;
+      allowed = std::max(allowed, made.unbounded ? cap : slack);
     }
     CHECK(least_spare <= allowed);
   }

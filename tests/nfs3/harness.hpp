@@ -69,7 +69,8 @@ inline std::string noise(std::size_t size) {
   return bytes;
 }
 
-template <class Results, class Pick> auto successful(std::shared_ptr<Results> all, Pick pick) {
+template <class Results, class Pick>
+auto successful(const std::shared_ptr<Results>& all, Pick pick) {
   REQUIRE(all->status == NFS3_OK);
   return std::shared_ptr<std::remove_pointer_t<decltype(pick(*all))>>(all, pick(*all));
 }
@@ -88,8 +89,8 @@ public:
 
   void start() {
     command words = launcher;
-    words.insert(words.end(), {RPCRDMA_BIN_DIR "/nfs3_server", "--export", top, "--listen", address,
-                               "--mount-port", "0", "--stats"});
+    words.insert(words.end(), {std::string(RPCRDMA_BIN_DIR) + "/nfs3_server", "--export", top,
+                               "--listen", address, "--mount-port", "0", "--stats"});
     words.insert(words.end(), flags_.begin(), flags_.end());
     server = std::make_unique<server_process>(words);
     address = server->url();

@@ -50,7 +50,7 @@ TEST_CASE_METHOD(mounted, "a server that is not root acts as itself, and keeps i
     // The user may not be allowed on the way to the build folder, so it starts from a descriptor.
     launcher = {
         "/bin/sh", "-c",
-        "exec 9<\"$0\" setpriv --reuid 65534 --regid 65534 --clear-groups /proc/self/fd/9 \"$@\""};
+        R"(exec 9<"$0" setpriv --reuid 65534 --regid 65534 --clear-groups /proc/self/fd/9 "$@")"};
     restart();
     reconnect();
   }

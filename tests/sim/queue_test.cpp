@@ -50,7 +50,7 @@ TEST_CASE("a chain longer than the send queue goes in parts, in order") {
 TEST_CASE("Sends of every size arrive whole") {
   rig lab(1, {.inline_size = GENERATE(0U, 80U, 220U)});
   auto& [client, server] = lab.connect();
-  for (const std::size_t size : {0, 1, 80, 81, 220, 221, 4096}) {
+  for (const std::size_t size : {0U, 1U, 80U, 81U, 220U, 221U, 4096U}) {
     client.send(size, 6);
     lab.net.run();
     CHECK(server.arrivals.back().size == size);

@@ -103,9 +103,9 @@ TEST_CASE("a header with every list decodes to its fields") {
   REQUIRE(header.reads.size() == 2);
   CHECK(*header.reads.begin() == wire::read_segment{100, {wire::remote_key{0xa1}, 5, 0x100000002}});
   REQUIRE(header.writes.size() == 2);
-  CHECK((*header.writes.begin()).length() == 0x100000009);
+  CHECK((*header.writes.begin()).total_length() == 0x100000009);
   CHECK((*++header.writes.begin()).empty());
-  CHECK(header.reply.value_or(wire::chunk_view()).length() == 4096);
+  CHECK(header.reply.value_or(wire::chunk_view()).total_length() == 4096);
   CHECK(encode_again(header) == bytes);
 }
 

@@ -74,7 +74,7 @@ bool network::contains(const endpoint& peer) const noexcept {
   const std::size_t bits = prefix_ % 8;
   return ours.size() == theirs.size() &&
          std::ranges::equal(ours.first(whole), theirs.first(whole)) &&
-         (bits == 0 || (ours[whole] ^ theirs[whole]) >> (8 - bits) == std::byte{0});
+         (bits == 0 || ((ours[whole] ^ theirs[whole]) >> (8 - bits)) == std::byte{0});
 }
 
 bool is_loopback(const endpoint& address) {

@@ -8,8 +8,9 @@ nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 fails_with() { prints "$1" exits 1 "${@:2}"; }
 
 closed_node() {
-  chmod 600 "/dev/infiniband/$1"
-  trap "chmod 666 /dev/infiniband/$1" EXIT
+  node=/dev/infiniband/$1
+  chmod 600 "$node"
+  trap 'chmod 666 "$node"' EXIT
   fails_with "/dev/infiniband/$1 cannot be opened .Permission denied" "${nobody[@]}" "${ping[@]}" "$RXE_ADDR"
 }
 
