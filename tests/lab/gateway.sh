@@ -56,7 +56,9 @@ large_file() {
   head -c 1050001 /dev/urandom >"$WORK/large"
   cp "$WORK/large" /mnt/large
   cmp "$WORK/large" /export/large
-  dd if=/mnt/large bs=2M iflag=direct status=none | cmp "$WORK/large"
+  # One READ at a time: under krb5i, Linux 6.12 can fail two direct READs past the end of a file
+  # with GSS_S_BAD_SIG, also against its own server.
+  dd if=/mnt/large bs=1M iflag=direct status=none | cmp "$WORK/large"
   rm /mnt/large
 }
 

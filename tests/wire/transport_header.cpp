@@ -96,7 +96,8 @@ TEST_CASE("every message that Linux sent decodes, and its header encodes to the 
 TEST_CASE("a header with every list decodes to its fields") {
   const byte_string bytes = header_with_every_list();
   wire::header header;
-  REQUIRE(wire::decode(join(bytes, patterned(8)), header) == wire::status::ok);
+  const byte_string send = join(bytes, patterned(8));
+  REQUIRE(wire::decode(send, header) == wire::status::ok);
   CHECK(header.size == bytes.size());
   CHECK(header.xid == 7);
   CHECK(header.credits == 32);

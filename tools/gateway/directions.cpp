@@ -40,7 +40,7 @@ private:
 
   void disconnect() override {
     dialer_->cancel();
-    rdma_.close();
+    std::exchange(rdma_, {}).close(); // The connection holds this relay as its user data.
   }
 
   connection rdma_;
