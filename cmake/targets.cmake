@@ -16,6 +16,10 @@ if(RPCRDMA_SANITIZE)
   add_compile_options(-fsanitize=${RPCRDMA_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${RPCRDMA_SANITIZE})
+  if(RPCRDMA_SANITIZE STREQUAL thread)
+    # GCC warns that TSan cannot see Asio's fences. Our own code has none.
+    add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  endif()
 endif()
 
 find_package(PkgConfig REQUIRED)

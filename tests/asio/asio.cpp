@@ -8,6 +8,7 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/system_context.hpp>
 #include <boost/asio/use_future.hpp>
 
 #include <thread>
@@ -48,6 +49,9 @@ TEST_CASE("a future completes on another thread, and throws the error code") {
   refused.wait();
   rig.io.stop();
   runner.join();
+  // Asio sets a promise on a thread of its own. TSan cannot see that it has let go of the
+  // exception.
+  asio::query(asio::system_executor(), asio::execution::context).join();
 
   CHECK(flat(answer.body(), 24) == patterned(9000));
   std::error_code code;

@@ -70,7 +70,8 @@ TEST_CASE("run moves checked payloads of awkward sizes") {
 
 TEST_CASE("compare runs every contender against serve, which announces none of their ports") {
   server_process server({"rpcrdma-bench", "serve", "--listen", "iwarp://127.0.0.1:0", "--poll"});
-  const auto got = json_from(with({"rpcrdma-bench", "compare", server.url(), "--size", "70001",
+  // Whole words: libtirpc reads all round-up into one static buffer, which TSan reports.
+  const auto got = json_from(with({"rpcrdma-bench", "compare", server.url(), "--size", "70004",
                                    "--depth", "2", "--rounds", "1", "--op", "read,write"},
                                   briefly));
   CHECK(got["software_rdma"] == true);
@@ -79,7 +80,7 @@ TEST_CASE("compare runs every contender against serve, which announces none of t
     std::set<std::string> names;
     for (const auto& each : workload["contenders"]) {
       names.insert(each["name"].get<std::string>());
-      check_figures(each["rounds"].at(0), 70001);
+      check_figures(each["rounds"].at(0), 70004);
       CHECK(each["server_cpu_us_per_call"] > 0);
       CHECK(each["client_cpu_s_per_gib"] > 0);
     }

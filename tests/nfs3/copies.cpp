@@ -179,7 +179,8 @@ TEST_CASE_METHOD(copying, "nfs3_cp goes on after short transfers and a busy serv
 }
 
 TEST_CASE_METHOD(copying, "nfs3_cp writes again what a restart before COMMIT has lost") {
-  const command words = replace_old(true, "");
+  const command files = replace_old(true, "");
+  command words = cp(files[1], files[2]); // Before the restart, on another thread, moves the port.
   const meddler between(
       address, [&, lost = false](std::uint32_t procedure, std::span<std::byte> fields) mutable {
         if (procedure == NFSPROC3_WRITE && !lost)
@@ -188,7 +189,8 @@ TEST_CASE_METHOD(copying, "nfs3_cp writes again what a restart before COMMIT has
           restart();
         return meddler::verdict::pass;
       });
-  CHECK(run(cp(words[1], between.address() + words[2])).status == 0);
+  words[2].insert(0, between.address());
+  CHECK(run(words).status == 0);
   check_old(true, content);
 }
 

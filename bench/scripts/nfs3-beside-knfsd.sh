@@ -3,9 +3,9 @@
 #
 # Prints the kernel client's calls per second on rxe, with the kernel's server and with nfs3_server.
 #
-#   tests/lab/run bench/nfs3-beside-knfsd.sh
+#   tests/lab/run bench/scripts/nfs3-beside-knfsd.sh
 # shellcheck source=tests/lab/lib.sh
-source "$(dirname "$0")/../tests/lab/lib.sh"
+source "$(dirname "$0")/../../tests/lab/lib.sh"
 
 # measure DIR: runs four loads, one after the other.
 measure() {
