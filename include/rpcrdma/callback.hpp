@@ -41,6 +41,7 @@ public:
   ~callback() { clear(); }
 
   explicit operator bool() const noexcept { return invoke_ != nullptr; }
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): they are moved on.
   void operator()(Args... args) { invoke_(storage_.data(), std::forward<Args>(args)...); }
 
 private:

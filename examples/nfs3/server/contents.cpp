@@ -52,7 +52,8 @@ void serve(call& c, READ3args& args) {
 
   const auto size = [&] { return static_cast<size3>(file.status().st_size); };
   const size3 left = size() - std::min(size(), args.offset);
-  const auto wanted = std::min<size3>({args.count, c.server->max_transfer, left});
+  const size3 asked = std::min<std::uint32_t>(args.count, c.server->max_transfer);
+  const size3 wanted = std::min(asked, left);
   rpcrdma::buffer data;
   if (wanted != 0) {
     data = c.request.reply_buffer(wanted);
