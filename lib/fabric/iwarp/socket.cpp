@@ -85,8 +85,6 @@ void bind_source(const descriptor& socket, const endpoint& source, const endpoin
                                 url_of(peer), source.host()));
   if (source.port() == 0)
     set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
-  else
-    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (::bind(socket.get(), source.data(), source.size()) != 0)
     throw exception(bind_error("connect from", source, errno));
 }
@@ -111,6 +109,8 @@ descriptor start_connecting(const endpoint& peer, const std::optional<endpoint>&
                             std::optional<std::uint8_t> tos) {
   descriptor socket = open_socket(peer);
   tune(socket, peer, tos);
+  // Otherwise its TIME_WAIT keeps the port from a later connection or listener, siw's among them.
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (source)
     bind_source(socket, *source, peer);
   if (::connect(socket.get(), peer.data(), peer.size()) != 0 && errno != EINPROGRESS)

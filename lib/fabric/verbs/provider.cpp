@@ -13,6 +13,7 @@ namespace rpcrdma::fabric::verbs {
 namespace {
 
 constexpr int listen_backlog = 1024;
+constexpr int any_port_tries = 16;
 constexpr std::chrono::milliseconds relisten_interval{500};
 
 class cm_request final : public connect_request {
@@ -38,7 +39,15 @@ public:
               request_sink on_request)
       : loop_(&loop), local_(local), tos_(options.tos), on_request_(std::move(on_request)),
         relisten_(loop, [this] { listen_again(); }) {
-    open();
+    // For port 0, rdma_cm picks one that is free in its own space. siw also needs it free in TCP's.
+    for (int tries = local.port() == 0 ? any_port_tries : 1; !id_;) {
+      try {
+        open();
+      } catch (const exception& failure) {
+        if (--tries == 0 || failure.cause() != errc::address_in_use)
+          throw;
+      }
+    }
   }
 
   [[nodiscard]] endpoint local() const override { return local_; }
