@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "conform/command.hpp"
+
+#include "conform/bench.hpp"
+#include "conform/report.hpp"
+
+#include <CLI/CLI.hpp>
+
+namespace rpcrdma::conform {
+
+void add_report_flags(CLI::App& app, report_flags& flags) {
+  const std::string choice = "Cases";
+  app.add_flag("--list", flags.list, "List the cases, and run none")->group(choice);
+  app.add_option("--only", flags.only, "Run the cases whose IDs start like this")
+      ->type_name("PREFIX,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->group(choice);
+  app.add_option("--except", flags.except, "Leave out the cases whose IDs start like this")
+      ->type_name("PREFIX,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->group(choice);
+  app.add_flag("--dangerous", flags.dangerous, "Also run the cases that have crashed a peer")
+      ->group(choice);
+
+  const std::string results = "Results";
+  app.add_option("--expected-failures", flags.expected_failures,
+                 "Cases that may fail without failing the run: an ID a line")
+      ->type_name("FILE")
+      ->group(results);
+  app.add_flag("--json", flags.json, "Print the results as JSON")->group(results);
+  app.add_option("--junit", flags.junit, "Also write the results as JUnit XML")
+      ->type_name("FILE")
+      ->group(results);
+}
+
+void add_bench_flags(CLI::App& app, bench_flags& flags) {
+  const std::string heading = "Connections";
+  app.add_option("-W,--timeout", flags.timeout, "Seconds to wait for the peer at each step")
+      ->check(CLI::Range(0.001, 3600.0))
+      ->capture_default_str()
+      ->group(heading);
+  app.add_option("--pcap", flags.pcap, "Record the traffic for Wireshark; iwarp:// only")
+      ->type_name("FILE")
+      ->group(heading);
+  app.add_flag("--crc", flags.crc, "Ask for MPA CRCs on iwarp://")->group(heading);
+}
+
+} // namespace rpcrdma::conform
+
+namespace rpcrdma::cli {
+
+action declare_conform(CLI::App& app) {
+  app.footer("The cases send what ordinary peers never do, and can crash a faulty one. Use a test "
+             "machine.");
+  const std::vector<subcommand> modes{};
+  return add_subcommands(app, modes);
+}
+
+} // namespace rpcrdma::cli

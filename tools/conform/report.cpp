@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "conform/report.hpp"
+
+#include "conform/formats.hpp"
+
+#include <rpcrdma/error.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+namespace rpcrdma::conform {
+namespace {
+
+[[noreturn]] void refuse_file(std::string_view verb, const std::string& path) {
+  throw exception(errc::bad_option, fmt::format("cannot {} {}: {}", verb, path,
+                                                std::generic_category().message(errno)));
+}
+
+bool starts_with_any(const std::string& id, const std::vector<std::string>& prefixes) {
+  return std::ranges::any_of(prefixes, [&](const auto& each) { return id.starts_with(each); });
+}
+
+void require_matches(const std::vector<std::string>& prefixes,
+                     const std::vector<case_info>& cases) {
+  for (const std::string& prefix : prefixes)
+    if (std::ranges::none_of(cases, [&](const auto& each) { return each.id.starts_with(prefix); }))
+      throw exception(errc::bad_option,
+                      fmt::format("no case's ID starts with \"{}\" (see --list)", prefix));
+}
+
+std::set<std::string> read_expected_failures(const std::string& path,
+                                             const std::vector<case_info>& cases) {
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  std::set<std::string> ids;
+  if (path.empty())
+    return ids;
+  std::ifstream file(path);
+  std::string line;
+  for (std::size_t number = 1; std::getline(file, line); ++number) {
+    if (line.starts_with(byte_order_mark))
+      line.erase(0, byte_order_mark.size());
+    std::istringstream words(line.substr(0, line.find('#')));
+    for (std::string id; words >> id; ids.insert(id))
+      if (std::ranges::find(cases, id, &case_info::id) == cases.end())
+        throw exception(errc::bad_option, fmt::format("{}:{}: no case has the ID \"{}\"", path,
+                                                      number, id.substr(0, 80)));
+  }
+  if (!file.eof())
+    refuse_file("read", path);
+  return ids;
+}
+
+void show(const std::string& text) {
+  // `cli::run` reports a failure at the end, after the run has cleaned up.
+  std::ignore = std::fputs(text.c_str(), stdout);
+  std::ignore = std::fflush(stdout);
+}
+
+} // namespace
+
+std::size_t run_record::count(verdict which) const noexcept {
+  return static_cast<std::size_t>(std::ranges::count_if(cases, [which](const case_record& each) {
+    return each.result && each.result->verdict == which;
+  }));
+}
+
+std::size_t run_record::expected_failures() const noexcept {
+  return static_cast<std::size_t>(std::ranges::count_if(cases, [](const case_record& each) {
+    return each.may_fail && each.result && each.result->verdict == verdict::failed;
+  }));
+}
+
+report::report(report_flags flags, std::string mode, std::string peer,
+               const std::vector<case_info>& cases)
+    : flags_(std::move(flags)), run_{std::move(mode), std::move(peer)} {
+  require_matches(flags_.only, cases);
+  require_matches(flags_.except, cases);
+  const std::set<std::string> expected = read_expected_failures(flags_.expected_failures, cases);
+  for (const case_info& each : cases)
+    if ((flags_.only.empty() || starts_with_any(each.id, flags_.only)) &&
+        !starts_with_any(each.id, flags_.except))
+      run_.cases.push_back({each, expected.contains(each.id)});
+  if (run_.cases.empty())
+    throw exception(errc::bad_option, "--except leaves no case to run");
+  if (flags_.junit.empty() || flags_.list)
+    return;
+  junit_.open(flags_.junit);
+  if (!junit_)
+    refuse_file("write", flags_.junit);
+}
+
+int report::list() const {
+  show(flags_.json ? list_as_json(run_) : list_as_text(run_));
+  return 0;
+}
+
+bool report::is_held_back(const case_info& info) const {
+  return info.dangerous && !flags_.dangerous &&
+         std::ranges::find(flags_.only, info.id) == flags_.only.end();
+}
+
+bool report::wants(std::string_view id) const {
+  return std::ranges::any_of(run_.cases, [&](const case_record& each) {
+    return each.info.id == id && !each.result && !is_held_back(each.info);
+  });
+}
+
+void report::add(std::string_view id, outcome result) {
+  if (!wants(id))
+    return;
+  case_record& record =
+      *std::ranges::find_if(run_.cases, [id](const auto& each) { return each.info.id == id; });
+  record.result = std::move(result);
+  if (!flags_.json)
+    show(case_as_text(record));
+}
+
+void report::stop(std::string reason) {
+  if (run_.stopped.empty())
+    run_.stopped = std::move(reason);
+}
+
+int report::finish() {
+  run_.time = std::chrono::steady_clock::now() - start_;
+  for (case_record& each : run_.cases) {
+    if (each.result)
+      continue;
+    const bool held_back = is_held_back(each.info);
+    each.result = {.verdict = verdict::skipped,
+                   .reason = held_back ? "it has crashed a peer; --dangerous runs it"
+                                       : "the run ended before it"};
+    if (!flags_.json && (held_back || run_.stopped.empty()))
+      show(case_as_text(each));
+  }
+  if (run_.count(verdict::skipped) == run_.cases.size())
+    stop("every case was skipped, so nothing was tested");
+  show(flags_.json ? run_as_json(run_) : summary_as_text(run_));
+  if (junit_.is_open() && !(junit_ << run_as_junit(run_)).flush())
+    throw std::system_error(errno, std::generic_category(), "cannot write " + flags_.junit);
+  return run_.stopped.empty() && run_.count(verdict::failed) == run_.expected_failures() ? 0 : 1;
+}
+
+} // namespace rpcrdma::conform
