@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/command_line.hpp"
+#include "conform/command.hpp"
 #include "gateway/command.hpp"
 #include "ping/ping.hpp"
 
@@ -9,6 +10,7 @@ int main(int argc, char** argv) {
       {"ping", "Call a server, and show what was negotiated", cli::declare_ping},
       {"gateway", "Give an NFS server on TCP an RDMA port, or the other way round",
        cli::declare_gateway},
+      {"conform", "Test a server or a client against the RFCs", cli::declare_conform},
   };
   return cli::run("rpcrdma", "Tools for RPC over RDMA", argc, argv,
                   [&](CLI::App& app) { return cli::add_subcommands(app, subcommands); });
