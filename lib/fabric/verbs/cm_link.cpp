@@ -18,9 +18,15 @@ constexpr int resolve_timeout_ms = 5000;
 /// RDMA Reads in flight, each way. Linux's server fails a client that allows none.
 constexpr int max_reads = 32;
 constexpr std::uint8_t transport_retries = 7;
+constexpr unsigned source_port_tries = 16;
 
 std::uint8_t read_depth(int device_limit, int peer_limit) noexcept {
   return static_cast<std::uint8_t>(std::min({max_reads, device_limit, peer_limit}));
+}
+
+bool is_taken_in_tcp(const endpoint& local) noexcept {
+  const detail::descriptor probe(::socket(local.data()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  return probe && ::bind(probe.get(), local.data(), local.size()) != 0 && errno == EADDRINUSE;
 }
 
 } // namespace
@@ -96,12 +102,25 @@ void cm_link::resolve() {
     throw exception(explain_connect(doing, errno));
 }
 
+// rdma_cm picks a source port that is free in its own space. siw also needs it free in TCP's.
+void cm_link::find_route() {
+  const bool any_port = !source_ || source_->port() == 0;
+  if (any_port && id_->verbs->device->transport_type == IBV_TRANSPORT_IWARP &&
+      ++ports_tried_ < source_port_tries && is_taken_in_tcp(local())) {
+    resolve();
+  } else if (rdma_resolve_route(id_.get(), resolve_timeout_ms) != 0) {
+    const int number = errno;
+    throw exception(explain_connect(action(), number));
+  }
+}
+
 void cm_link::on_event(cm_event event) {
   switch (event.type) {
   case RDMA_CM_EVENT_ADDR_RESOLVED:
-    if (rdma_resolve_route(id_.get(), resolve_timeout_ms) != 0) {
-      const int number = errno;
-      events_->on_broken(explain_connect(action(), number));
+    try {
+      find_route();
+    } catch (const exception& failure) {
+      events_->on_broken(failure.cause());
     }
     break;
   case RDMA_CM_EVENT_ROUTE_RESOLVED:

@@ -63,6 +63,7 @@ private:
   }
 
   void resolve();
+  void find_route();
   void take_request();
   [[nodiscard]] error explain(const cm_event& event) const;
   [[nodiscard]] std::string action() const;
@@ -77,6 +78,7 @@ private:
   std::optional<cm_event> request_;
   std::shared_ptr<event_channel> channel_;
   cm_id id_;
+  unsigned ports_tried_ = 0;
   bool offered_ = false;
   bool connected_ = false;
 };

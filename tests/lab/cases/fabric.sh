@@ -3,14 +3,19 @@
 source "$(dirname "$0")/../lib.sh"
 
 # contract ADDRESS FABRICS TESTS: tests/support/fabric_fixture.hpp names the fabrics.
-# One of these runs fails now and then, for a cause that is not known. So each has a second try, and
-# the output of a failed first try is shown at the end.
 contract() {
-  local report
-  export RPCRDMA_TEST_DEVICE=$1 RPCRDMA_TEST_FABRICS=$2
-  if report=$("$TEST_BIN/test_fabric" "$3" 2>&1) && [[ $report == *"All tests passed"* ]]; then return; fi
-  printf 'The first try of %s failed:\n%s\n' "$*" "$report" >>"$WORK/first-tries"
-  prints "All tests passed" "$TEST_BIN/test_fabric" "$3"
+  RPCRDMA_TEST_DEVICE=$1 RPCRDMA_TEST_FABRICS=$2 prints "All tests passed" "$TEST_BIN/test_fabric" "$3"
+}
+
+# rdma_cm picks ports with no regard to TCP's, which siw uses. Here TCP holds a fifth of them.
+among_tcp_sockets() {
+  range=/proc/sys/net/ipv4/ip_local_port_range
+  usual=$(<$range)
+  trap 'echo "$usual" >$range' EXIT
+  start_server crowd "$BIN/nfs3_server" --export "$WORK" --listen="iwarp://$SIW_ADDR:"{30001..30100}
+  echo 30001 30500 >$range
+  contract "$SIW_ADDR" device-region "[protection]"
+  stop_server crowd
 }
 
 check "rxe, window" contract "$RXE_ADDR" device-window "[contract]"
@@ -21,4 +26,4 @@ check "siw connects to iwarp://" contract "$SIW_ADDR" from-device "[contract]"
 check "iwarp:// and siw, with CRCs" contract "$SIW_ADDR" ".*-device-crc" "[transfer]"
 check "rxe by IPv6" contract "$RXE_ADDR6" "device-.*" "[address]"
 check "siw and iwarp:// by IPv6" contract "$SIW_ADDR6" "device-region|.*-device" "[address]"
-if [[ -f $WORK/first-tries ]]; then cat "$WORK/first-tries"; fi
+check "siw finds ports that TCP does not hold" among_tcp_sockets
