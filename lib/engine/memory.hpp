@@ -148,6 +148,9 @@ public:
   [[nodiscard]] bool is_worth_waiting(std::size_t demand, bool registered) const noexcept;
   /// Counts the connections that hold memory for a transfer.
   void count_holder(int change) noexcept { holders_ += change; }
+  [[nodiscard]] bool has_holders() const noexcept { return holders_ != 0; }
+  /// Whether a call on any engine waits for memory.
+  [[nodiscard]] bool has_waiters() const noexcept { return watched_; }
   /// For error texts: which limit applies, and how to raise it.
   [[nodiscard]] std::string describe_limit(bool registered) const;
 

@@ -16,6 +16,8 @@ constexpr std::size_t least_segment = 2048;
 bool call_chunks::add_from_pool(memory& pool, role list, std::uint32_t position, std::size_t size) {
   demand_ += memory::block_size(size);
   buffer block = pool.allocate(size);
+  if (block.empty() && may_borrow_)
+    block = pool.allocate_control(size);
   if (block.empty())
     return false;
   exposures_.push_back({list, position, std::move(block), {}, {}, 0});
@@ -88,8 +90,9 @@ bool call_chunks::add_all(event_loop& loop, const call_shape& shape, const chunk
 }
 
 error call_chunks::prepare(fabric::queue_pair& queues, event_loop& loop, const call_shape& shape,
-                           const chunk_plan& plan, std::span<const buffer> given) {
+                           const chunk_plan& plan, std::span<const buffer> given, bool may_borrow) {
   demand_ = 0;
+  may_borrow_ = may_borrow;
   error failure;
   if (!add_all(loop, shape, plan, given, queues.properties().copy_below))
     failure = {errc::no_memory, fmt::format("the call's chunks need {} KiB: {}", demand_ / 1024,

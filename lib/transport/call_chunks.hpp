@@ -22,8 +22,10 @@ public:
   [[nodiscard]] bool empty() const noexcept { return exposures_.empty() && write_sizes_.empty(); }
 
   /// Takes and pins all the memory, or none. `given` is the caller's memory for the first results.
+  /// With `may_borrow`, blocks that the pool lacks come from what is kept for control memory.
   [[nodiscard]] error prepare(fabric::queue_pair& queues, event_loop& loop, const call_shape& shape,
-                              const chunk_plan& plan, std::span<const buffer> given);
+                              const chunk_plan& plan, std::span<const buffer> given,
+                              bool may_borrow = false);
   /// What the last `prepare` had asked of the budget when it ended.
   [[nodiscard]] std::size_t demand() const noexcept { return demand_; }
 
@@ -60,6 +62,7 @@ private:
   std::vector<exposure> exposures_; ///< Read segments, then Write chunks, then the Reply chunk.
   std::vector<std::size_t> write_sizes_; ///< An empty Write chunk has no exposure.
   std::size_t demand_ = 0;
+  bool may_borrow_ = false;
 
   // Scratch space, kept for its capacity.
   std::vector<buffer> pieces_;

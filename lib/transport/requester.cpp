@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <unordered_set>
 
 namespace rpcrdma::detail {
 namespace {
@@ -187,12 +188,35 @@ void requester::post_inline(pending_call& call) {
   note_sent(call);
 }
 
+[[gnu::cold, gnu::noinline]] std::size_t requester::queued_pool_bytes() {
+  std::unordered_set<const region*> blocks;
+  std::size_t bytes = 0;
+  const auto add = [&](const buffer& held) {
+    const region* owner = access::owner(held);
+    if (owner != nullptr && owner->from == region::origin::pool && blocks.insert(owner).second)
+      bytes += owner->bytes.size();
+  };
+  for (pending_call& call : queued_) {
+    for (const message_body::part& each : body_of(call.body).parts)
+      add(each.bytes);
+    std::ranges::for_each(call.result_memory, add);
+  }
+  return bytes;
+}
+
 bool requester::send_with_chunks(pending_call& call, const call_shape& shape,
                                  const chunk_plan& plan) {
   fabric::queue_pair& queues = via_->queues();
-  if (const error refusal = call.chunks.prepare(queues, *loop_, shape, plan, call.result_memory)) {
-    if (refusal == errc::no_memory &&
-        loop_->memory().is_worth_waiting(call.chunks.demand(), queues.properties().pins_memory))
+  memory& pool = loop_->memory();
+  error refusal = call.chunks.prepare(queues, *loop_, shape, plan, call.result_memory);
+  // What queued calls hold comes back only if one of them leaves, so that is not waited for.
+  const std::size_t stuck =
+      refusal == errc::no_memory && !pool.has_holders() ? queued_pool_bytes() : 0;
+  if (stuck != 0)
+    refusal = call.chunks.prepare(queues, *loop_, shape, plan, call.result_memory, true);
+  if (refusal) {
+    if (refusal == errc::no_memory && (stuck == 0 || stuck < pool.bytes_in_use()) &&
+        pool.is_worth_waiting(call.chunks.demand(), queues.properties().pins_memory))
       return false;
     fail(call, refusal);
     return true;

@@ -68,6 +68,7 @@ private:
   void recover_credits();
   void send_inline(pending_call& call);
   void post_inline(pending_call& call);
+  [[nodiscard]] std::size_t queued_pool_bytes();
   /// False if it has to wait for the pool.
   bool send_with_chunks(pending_call& call, const call_shape& shape, const chunk_plan& plan);
   void note_sent(pending_call& call);

@@ -12,6 +12,15 @@
 namespace rpcrdma::detail {
 namespace {
 
+constexpr unsigned ticks_per_stall = 30;
+
+std::chrono::milliseconds tick_of(std::chrono::milliseconds stall_timeout) noexcept {
+  using std::chrono::milliseconds;
+  const auto bounded =
+      std::clamp<milliseconds>(stall_timeout, milliseconds(1), std::chrono::years(1));
+  return (bounded + milliseconds(ticks_per_stall - 1)) / ticks_per_stall;
+}
+
 /// Each Read chunk starts on a page, so that a server can pass it to O_DIRECT.
 std::size_t argument_bytes(const chunk_offer& offer) noexcept {
   std::size_t size = 0;
@@ -33,7 +42,7 @@ std::size_t reply_bytes(const exchange& call, std::size_t max_message) noexcept 
 } // namespace
 
 responder::responder(channel& via, bool reverse, std::chrono::milliseconds stall_timeout)
-    : via_(&via), reverse_(reverse), stall_timeout_(stall_timeout), reserved_(via.pool()),
+    : via_(&via), reverse_(reverse), stall_tick_(tick_of(stall_timeout)), reserved_(via.pool()),
       stall_timer_(via.loop(), [this] { check_progress(); }),
       admission_(via.loop(), [this] { admit_waiting(); }) {}
 
@@ -345,16 +354,16 @@ void responder::send_reply(exchange& call) {
 
 [[gnu::noinline]] void responder::start_transfer(exchange& call, exchange_state state) {
   call.state = state;
-  if (transfers_++ != 0)
-    return;
-  last_progress_ = via_->loop().now();
+  moving_.push_back(call);
   if (stall_timer_.expiry() == never)
-    stall_timer_.set(after(last_progress_, stall_timeout_));
+    stall_timer_.set(after(via_->loop().now(), stall_tick_));
 }
 
 void responder::on_transfer_done(exchange& call) {
-  if (--transfers_ != 0)
-    last_progress_ = via_->loop().now();
+  // Only the oldest counts, or a peer could hide a Read that it never answers among other calls.
+  if (&call == &moving_.front())
+    stalled_ticks_ = 0;
+  active_.push_back(call);
   if (call.state == exchange_state::replying) {
     release(call);
     return;
@@ -366,15 +375,19 @@ void responder::on_transfer_done(exchange& call) {
   }
 }
 
+/// Ticks are counted instead of time, so that a pause of our own is not held against the peer.
 void responder::check_progress() {
-  if (transfers_ == 0)
+  if (moving_.empty())
     return;
-  const time_point limit = after(last_progress_, stall_timeout_);
-  if (via_->loop().now() < limit)
-    stall_timer_.set(limit);
-  else
-    via_->fail({errc::timed_out, fmt::format("the peer has stalled: no transfer finished in {} ms",
-                                             stall_timeout_.count())});
+  const bool in_the_way = reserved_.bytes() != 0 && via_->pool().has_waiters();
+  if (++stalled_ticks_ <= (in_the_way ? ticks_per_stall / 10 : ticks_per_stall)) {
+    stall_timer_.set(after(via_->loop().now(), stall_tick_));
+    return;
+  }
+  via_->fail(
+      {errc::timed_out, fmt::format("the peer has stalled: a transfer has not finished in {} ms{}",
+                                    (stalled_ticks_ - 1) * stall_tick_.count(),
+                                    in_the_way ? ", and others wait for its memory" : "")});
 }
 
 void responder::release(exchange& call) {
@@ -399,8 +412,9 @@ void responder::abandon_all(const error& cause) {
   admission_.unlink();
   stall_timer_.cancel();
   reserved_.remove(reserved_.bytes());
-  while (!waiting_.empty())
-    active_.push_back(waiting_.front());
+  for (intrusive_list<exchange>* list : {&moving_, &waiting_})
+    while (!list->empty())
+      active_.push_back(list->front());
   while (!active_.empty()) {
     exchange& call = active_.pop_front();
     call.unpin();

@@ -5,7 +5,8 @@
 //
 // A call with chunks reserves its argument and reply memory in one step, before any RDMA Read, and
 // holds none while it waits. A connection holds at most half of what the others leave, and those
-// that wait for the pool are served in turn. Inline calls never wait.
+// that wait for the pool are served in turn; meanwhile a peer that stalls a transfer has a tenth of
+// the usual time. Inline calls never wait.
 
 #include "transport/exchange.hpp"
 #include "transport/memory_share.hpp"
@@ -62,16 +63,16 @@ private:
 
   channel* via_;
   bool reverse_;
-  std::chrono::milliseconds stall_timeout_;
+  std::chrono::milliseconds stall_tick_;
   std::uint32_t credits_ = 0;
   std::uint32_t unanswered_ = 0;
 
   intrusive_list<exchange> waiting_; ///< For memory, in order of arrival.
-  intrusive_list<exchange> active_;
+  intrusive_list<exchange> moving_;  ///< With a transfer under way, the oldest first.
+  intrusive_list<exchange> active_;  ///< The rest.
   memory_share reserved_;
 
-  std::size_t transfers_ = 0;
-  time_point last_progress_;
+  unsigned stalled_ticks_ = 0;
   timer stall_timer_;
   task admission_;
 };

@@ -87,6 +87,41 @@ TEST_CASE("what can never fit fails at once") {
         err_chunk(1, 8));
 }
 
+TEST_CASE("queued calls that hold the whole pool do not wait for it") {
+  const bool simulated = GENERATE(true, false);
+  const std::size_t max_reply = GENERATE(0U, 200'000U);
+  CAPTURE(simulated, max_reply);
+  server_rig rig(simulated ? simulated_fabric() : fabric_case(), {}, {.memory = 64 * mebibyte});
+  rig.handler = [](request call) { call.reply(call.start_reply()); };
+  testbed::host small({.memory = mebibyte}, false);
+  if (simulated)
+    rig.bed.network->attach(small.engine);
+  std::deque<call_record> records;
+  client calling(small.engine, rig.bed.client_url(rig.port), {.transport = {.credits = 2}});
+  const auto wait_for = [&](const std::function<bool()>& done) {
+    rig.wait([&] { return (simulated || small.engine.poll() == 0) && done(); });
+  };
+  wait_for([&] { return calling.connection().is_open(); });
+
+  // Each is a Long Call, whose RPC header needs one more block.
+  std::vector<buffer> payloads;
+  for (const std::size_t size : {65536U, 4096U})
+    for (buffer next; !(next = small.context.try_allocate(size)).empty();)
+      payloads.push_back(next);
+  for (buffer& each : payloads) {
+    message call = calling.start_call(echo_program, 1, 1);
+    call.append(std::move(each));
+    calling.call(std::move(call), {.max_reply = max_reply}, records.emplace_back().handler());
+  }
+  wait_for([&] { return std::ranges::all_of(records, &call_record::done); });
+
+  // A Reply chunk that large cannot be borrowed, so calls fail until their payloads make room.
+  CHECK(records.front().failure.code() == (max_reply == 0 ? std::error_code() : errc::no_memory));
+  for (const call_record& each : records)
+    CHECK((each.echoed({}) || (max_reply != 0 && each.failure == errc::no_memory)));
+  CHECK(records.back().echoed({}));
+}
+
 TEST_CASE("an inline call passes one that waits for memory") {
   scripted_requester script(simulated_fabric(), {}, private_words(), {.memory = 2 * mebibyte});
   const buffer taken = script.bed.server.context.allocate(mebibyte);

@@ -203,6 +203,23 @@ void key_table::note_invalidation_posted(std::uint32_t key) {
     violations_->push_back(fmt::format("LOCAL_INV of key {:#010x}, which is invalid already", key));
 }
 
+bool key_table::is_exposed(std::span<const std::byte> bytes) const noexcept {
+  const auto first = reinterpret_cast<std::uintptr_t>(bytes.data());
+  const auto overlaps = [&](std::uint64_t address, std::uint64_t length) {
+    return std::max(address, first) < std::min(address + length, first + bytes.size());
+  };
+  const auto by_region = [&](const auto& entry) {
+    const region& each = entry.second;
+    return (each.rights & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) != 0 &&
+           overlaps(reinterpret_cast<std::uintptr_t>(each.addr), each.length);
+  };
+  const auto by_window = [&](const auto& entry) {
+    const window& each = entry.second;
+    return each.bound_to != nullptr && overlaps(each.range.address, each.range.length);
+  };
+  return std::ranges::any_of(regions_, by_region) || std::ranges::any_of(windows_, by_window);
+}
+
 census key_table::count() const noexcept {
   census found{.domains = domains_.size(), .regions = regions_.size(), .windows = windows_.size()};
   for (const domain& each : domains_)

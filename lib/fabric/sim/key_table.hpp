@@ -65,6 +65,7 @@ public:
   void note_invalidation_posted(std::uint32_t key);
 
   [[nodiscard]] std::size_t pinned_bytes() const noexcept { return pinned_bytes_; }
+  [[nodiscard]] bool is_exposed(std::span<const std::byte> bytes) const noexcept;
   [[nodiscard]] census count() const noexcept;
 
 private:

@@ -55,6 +55,8 @@ std::uint64_t network::steps() const noexcept { return world_->steps; }
 void network::inject(fault what, std::uint64_t after_steps) { world_->inject(what, after_steps); }
 void network::restore_device() { world_->device_present = true; }
 
+void network::heal() { world_->heal(); }
+
 void network::freeze(engine& member, bool frozen) {
   host* attached = detail::access::loop(member).services().find<host>();
   if (attached == nullptr)
@@ -68,6 +70,12 @@ void network::mark_read_only(std::span<const std::byte> bytes) {
 
 const std::vector<std::string>& network::violations() const noexcept { return world_->violations; }
 const std::vector<std::string>& network::refusals() const noexcept { return world_->refusals; }
+
+const std::vector<incident>& network::incidents() const noexcept { return world_->incidents; }
+
+bool network::is_exposed(std::span<const std::byte> bytes) const noexcept {
+  return world_->keys.is_exposed(bytes);
+}
 
 census network::live() const noexcept {
   census found = world_->keys.count();

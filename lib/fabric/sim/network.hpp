@@ -13,6 +13,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace rpcrdma::sim {
@@ -38,6 +39,17 @@ enum class fault : std::uint8_t {
   failed_invalidation, ///< The next LOCAL_INV completes with MW_BIND_ERR.
   refused_connect,     ///< The next connect is refused.
   device_removal,      ///< The device is gone until `restore_device`. Listeners then resume.
+  connection_error,    ///< One end of one connection is told that it has failed.
+  flush,               ///< One queue pair enters the error state, with no connection event.
+  repeated_event,      ///< Each end that is connected, or was, hears its events once more.
+};
+
+/// Something that went wrong on purpose. `when` is the state of the connection's end that it met,
+/// or empty. Both are literals.
+struct incident {
+  std::string_view what;
+  std::string_view when;
+  auto operator<=>(const incident&) const = default;
 };
 
 /// What exists on the device now.
@@ -86,6 +98,8 @@ public:
   /// Brings a fault about, now or after that many more steps.
   void inject(fault what, std::uint64_t after_steps = 0);
   void restore_device();
+  /// Also forgets the faults that have yet to strike.
+  void heal();
   /// A frozen side's engine does not run, and its adapter neither sends nor answers.
   void freeze(engine& member, bool frozen = true);
   /// Registering these bytes with a right that implies writing fails with EFAULT, as in Linux.
@@ -97,6 +111,9 @@ public:
   /// direction. Each broke a connection. Two correct ends cause none.
   [[nodiscard]] const std::vector<std::string>& refusals() const noexcept;
   [[nodiscard]] census live() const noexcept;
+  /// Whether any key opens any of these bytes to a peer.
+  [[nodiscard]] bool is_exposed(std::span<const std::byte> bytes) const noexcept;
+  [[nodiscard]] const std::vector<incident>& incidents() const noexcept;
 
 private:
   std::shared_ptr<world> world_;

@@ -22,6 +22,8 @@ sim_link::sim_link(std::shared_ptr<world> home, const endpoint& local, const end
 sim_link::~sim_link() {
   if (queue_pair_)
     world_->violations.emplace_back("an identifier was destroyed before its queue pair");
+  if (stage_ == stage::routing)
+    world_->incidents.push_back({"local close", state()});
   leave_peer();
   world_->remove(*this);
 }
@@ -69,6 +71,9 @@ error sim_link::offer(std::span<const std::byte> private_data) {
   if (passive_) {
     other_->peer_private_data_ = own_private_data_;
     for (sim_link* side : {this, other_}) {
+      if (side->stage_ == stage::over)
+        continue;
+      side->was_connected_ = true;
       side->stage_ = stage::connected;
       side->pending_.push_back(event::connected);
     }
@@ -104,6 +109,7 @@ int sim_link::post(ibv_recv_wr& chain, ibv_recv_wr*& refused) noexcept {
 
 void sim_link::disconnect() noexcept {
   ++world_->activity;
+  world_->incidents.push_back({"local close", state()});
   queue_pair_->break_down();
   leave_peer();
   stage_ = stage::over;
@@ -126,15 +132,45 @@ void sim_link::end(errc code, std::string_view why) {
   pending_.push_back(event::broken);
 }
 
-void sim_link::suffer(fault what) {
-  other_ = nullptr;
-  if (what == fault::disconnect) {
-    end(errc::connection_lost, "the network broke");
-    return;
+std::string_view sim_link::state() const noexcept {
+  switch (stage_) {
+  case stage::routing:
+    return passive_ ? "accepting" : "resolving";
+  case stage::requesting:
+    return "requesting";
+  case stage::offered:
+    return "awaiting the accept";
+  case stage::connected:
+    return pending_.empty() ? "open" : "connected, and not yet told";
+  case stage::over:
+    break;
   }
-  end(errc::device_removed, "device sim0 has been removed");
-  if (queue_pair_)
+  return "ending";
+}
+
+bool sim_link::repeat_events() {
+  if (!was_connected_)
+    return false;
+  pending_.insert(pending_.end(), {event::routed, event::connected});
+  if (cause_)
+    pending_.push_back(event::broken);
+  return true;
+}
+
+bool sim_link::suffer(fault what) {
+  const incident noted{name_of(what), state()};
+  if ((what == fault::repeated_event && !repeat_events()) || (what == fault::flush && !queue_pair_))
+    return false;
+  world_->incidents.push_back(noted);
+  if (what == fault::disconnect || what == fault::device_removal)
+    other_ = nullptr;
+  if (what == fault::disconnect || what == fault::connection_error)
+    end(errc::connection_lost, "the network broke");
+  if (what == fault::device_removal)
+    end(errc::device_removed, "device sim0 has been removed");
+  if (queue_pair_ && (what == fault::device_removal || what == fault::flush))
     queue_pair_->break_down();
+  return true;
 }
 
 bool sim_link::advance() {

@@ -40,7 +40,9 @@ private:
   enum class event : std::uint8_t { routed, connected, broken };
 
   bool advance() override;
-  void suffer(fault what) override;
+  bool suffer(fault what) override;
+  [[nodiscard]] std::string_view state() const noexcept;
+  bool repeat_events();
 
   void reach_listener();
   void deliver();
@@ -55,6 +57,7 @@ private:
   host* host_ = nullptr;
   fabric::rc::link_events* events_ = nullptr;
   bool passive_ = false;
+  bool was_connected_ = false;
   stage stage_ = stage::routing;
   sim_link* other_ = nullptr;
   std::vector<std::byte> own_private_data_;

@@ -2,8 +2,17 @@
 #include "fabric/sim/world.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace rpcrdma::sim {
+
+std::string_view name_of(fault what) {
+  constexpr std::array names{"disconnect",     "failed post",         "failed registration",
+                             "failed bind",    "failed invalidation", "refused connect",
+                             "device removal", "connection error",    "flush",
+                             "repeated event"};
+  return names.at(static_cast<std::size_t>(what));
+}
 
 bool world::step() {
   while (!planned_.empty() && planned_.begin()->first <= steps)
@@ -33,8 +42,21 @@ void world::inject(fault what, std::uint64_t after_steps) {
     planned_.emplace(steps + after_steps, what);
 }
 
+void world::heal() noexcept {
+  planned_.clear();
+  waiting_.clear();
+  device_present = true;
+}
+
 void world::unleash(fault what) {
-  if (what != fault::disconnect && what != fault::device_removal) {
+  if (what == fault::connection_error || what == fault::flush) {
+    const std::size_t first = roll(actors_.size() + 1);
+    for (std::size_t tried = 0; tried < actors_.size(); ++tried)
+      if (actors_[(first + tried) % actors_.size()]->suffer(what))
+        break;
+    return;
+  }
+  if (what != fault::disconnect && what != fault::device_removal && what != fault::repeated_event) {
     waiting_.insert(waiting_.end(), what == fault::failed_registration ? 2 : 1, what);
     return;
   }
@@ -46,11 +68,12 @@ void world::unleash(fault what) {
     member->suffer(what);
 }
 
-bool world::strikes(fault what) noexcept {
+bool world::strikes(fault what) {
   const auto found = std::ranges::find(waiting_, what);
   if (found == waiting_.end())
     return false;
   waiting_.erase(found);
+  incidents.push_back({name_of(what), {}});
   return true;
 }
 

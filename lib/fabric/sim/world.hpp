@@ -16,6 +16,8 @@ namespace rpcrdma::sim {
 
 class sim_listener;
 
+[[nodiscard]] std::string_view name_of(fault what);
+
 /// Something that the seed may pick to move next.
 class actor {
 public:
@@ -23,8 +25,8 @@ public:
   virtual bool advance() = 0;
   /// When it will have something to do by itself.
   [[nodiscard]] virtual detail::time_point next_timer() const noexcept { return detail::never; }
-  /// `fault::disconnect` or `fault::device_removal` has struck.
-  virtual void suffer(fault /*what*/) {}
+  /// A fault that needs no occasion has struck. False if it cannot affect this actor.
+  virtual bool suffer(fault /*what*/) { return false; }
 
 protected:
   ~actor() = default;
@@ -44,8 +46,9 @@ public:
   std::size_t roll(std::size_t bound) noexcept { return dice_() % bound; }
 
   void inject(fault what, std::uint64_t after_steps);
+  void heal() noexcept;
   /// True once for each time that the fault has been injected.
-  [[nodiscard]] bool strikes(fault what) noexcept;
+  [[nodiscard]] bool strikes(fault what);
 
   const sim::options device;
   detail::time_point now = detail::clock::now();
@@ -62,6 +65,7 @@ public:
 
   std::vector<std::string> violations;
   std::vector<std::string> refusals;
+  std::vector<incident> incidents;
   key_table keys{violations};
   std::size_t completion_queues = 0;
   std::size_t queue_pairs = 0;
