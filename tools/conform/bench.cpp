@@ -71,6 +71,7 @@ fabric::queue_pair_options bench::pair_options(const link_options& options) cons
           .receives = options.receives,
           .min_receives = std::min(options.receives, 8U),
           .sends = options.sends,
+          .registration = options.registration,
           .crc = flags_.crc};
 }
 

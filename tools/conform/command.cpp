@@ -3,6 +3,7 @@
 
 #include "conform/bench.hpp"
 #include "conform/report.hpp"
+#include "conform/server/command.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -54,7 +55,9 @@ namespace rpcrdma::cli {
 action declare_conform(CLI::App& app) {
   app.footer("The cases send what ordinary peers never do, and can crash a faulty one. Use a test "
              "machine.");
-  const std::vector<subcommand> modes{};
+  const std::vector<subcommand> modes{
+      {"server", "Play a requester, and test a server", conform::server_mode::declare},
+  };
   return add_subcommands(app, modes);
 }
 

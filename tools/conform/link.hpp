@@ -24,6 +24,7 @@ struct link_options {
   std::size_t receive_size = 16384;
   std::uint32_t receives = 16;
   std::uint32_t sends = 160; ///< The most that may be posted between two waits.
+  rpcrdma::registration registration = registration::automatic;
 };
 
 /// A Send from the peer.
@@ -37,7 +38,7 @@ struct arrival {
 class guarded_buffer {
 public:
   static constexpr std::size_t guard_size = 64;
-  static constexpr std::byte filler{0}; ///< What a buffer for Writes holds at first.
+  static constexpr std::byte filler{0x5a}; ///< What a buffer for Writes holds at first.
 
   wire::segment segment; ///< What to tell the peer.
 

@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "conform/server/nfs4.hpp"
+
+#include "common/console.hpp"
+#include "conform/case.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+namespace rpcrdma::conform::server_mode {
+namespace {
+
+constexpr std::uint32_t v4_delay = 10008;
+constexpr std::uint32_t v4_grace = 10013;
+constexpr std::uint32_t v4_minor_mismatch = 10021;
+constexpr std::size_t stateid_size = 16;
+constexpr std::size_t session_id_size = 16;
+constexpr std::chrono::seconds longest_grace{120};
+
+/// Reads a COMPOUND's reply up to its first result, and returns its status.
+std::uint32_t compound_status(answer& got) {
+  got.require_success();
+  const std::uint32_t status = got.results.word();
+  got.results.opaque();
+  got.results.word();
+  return status;
+}
+
+} // namespace
+
+compound::compound(site& server, std::uint32_t minor_version)
+    : rpc_call(server.nfs_call(4, 1)), count_at_(data.size() + 8) {
+  words({0, minor_version, 0});
+}
+
+compound& compound::add(operation code) {
+  set_word(count_at_, ++count_);
+  word(static_cast<std::uint32_t>(code));
+  return *this;
+}
+
+compound& compound::read(std::size_t offset, std::size_t count) {
+  add(operation::read)
+      .raw(bytes(stateid_size))
+      .hyper(offset)
+      .word(static_cast<std::uint32_t>(count));
+  return *this;
+}
+
+compound& compound::write(std::size_t offset, byte_view content) {
+  add(operation::write).raw(bytes(stateid_size)).hyper(offset).word(0);
+  placeable(content);
+  return *this;
+}
+
+std::uint32_t status_of(answer& got, operation code) {
+  const auto wanted = static_cast<std::uint32_t>(code);
+  const std::string expected = fmt::format("the result of NFSv4 operation {}", wanted);
+  if (got.results.rest().empty())
+    fail(expected, "no more results in " + got.describe());
+  if (const std::uint32_t found = got.results.word(); found != wanted)
+    fail(expected, fmt::format("that of operation {}, with status {}", found, got.results.word()));
+  return got.results.word();
+}
+
+void require_result(answer& got, operation code) {
+  if (const std::uint32_t status = status_of(got, code); status != 0)
+    fail(fmt::format("NFS4_OK from operation {}", static_cast<std::uint32_t>(code)),
+         fmt::format("the NFSv4 status {}", status));
+}
+
+void require_read4(answer& got, byte_view expected, std::optional<std::size_t> index) {
+  require_result(got, operation::read);
+  got.results.word();
+  got.require_item(expected, index);
+}
+
+void require_written4(answer& got, std::size_t count) {
+  require_result(got, operation::write);
+  if (const std::size_t written = got.results.word(); written != count)
+    fail(fmt::format("WRITE to count {} bytes", count), std::to_string(written));
+  got.results.raw(12);
+}
+
+// The service.
+
+void nfs4_service::probe(const scratch& files) {
+  requester via(*site_, {.strict = false});
+  answer got = via.exchange(via.prepare(compound(*site_, 0)));
+  if (!got.succeeded())
+    skip("the server does not offer NFSv4");
+  minor_version_ = compound_status(got) == v4_minor_mismatch ? 1 : 0;
+
+  nfs4_client client(*this, via);
+  directory_ = client.find(files.path());
+  if (directory_.empty())
+    directory_ = client.find(site_->run_name);
+  if (directory_.empty())
+    skip("NFSv4 shows the scratch directory neither under the export's path nor at its root");
+
+  bool told = false;
+  const auto is_ready = [&] {
+    got = client.call(client.start(files.sample.name).read(0, 4));
+    if (const std::uint32_t status = status_of(got, operation::read);
+        status != v4_grace && status != v4_delay)
+      return true;
+    if (!std::exchange(told, true))
+      cli::say("waiting for the server's NFSv4 grace period to end");
+    site_->home.pause(std::chrono::milliseconds(500));
+    return false;
+  };
+  if (!site_->home.wait(is_ready, longest_grace))
+    skip("the server's NFSv4 grace period does not end");
+}
+
+void nfs4_service::require(const scratch& files) {
+  if (!absence_) {
+    const outcome found = judge([&] { probe(files); });
+    if (found.verdict == verdict::failed) {
+      absence_ = "NFSv4 failed in an earlier case, before any chunk was sent";
+      fail("while finding the scratch directory by NFSv4, " + found.expected, found.actual);
+    }
+    absence_ = found.reason;
+  }
+  if (!absence_->empty())
+    skip(*absence_);
+}
+
+void nfs4_service::leave() {
+  if (!has_state_)
+    return;
+  requester via(*site_, {.strict = false});
+  nfs4_client(*this, via, false).destroy_session();
+  has_state_ = false;
+}
+
+// A client.
+
+nfs4_client::nfs4_client(nfs4_service& service, requester& via) : service_(&service), via_(&via) {
+  if (service.minor_version_ != 0)
+    create_session(false);
+}
+
+nfs4_client::nfs4_client(nfs4_service& service, requester& via, bool backchannel)
+    : service_(&service), via_(&via) {
+  create_session(backchannel);
+}
+
+// Each session has a new verifier. So the server takes it for a restarted client, and drops
+// whatever the last case left: RFC 8881, section 18.35.4.
+void nfs4_client::create_session(bool backchannel) {
+  constexpr std::uint32_t back_channel_flag = 2;
+  site& server = *service_->site_;
+  compound request(server, 1);
+  request.add(operation::exchange_id)
+      .hyper(server.fresh())
+      .string(server.run_name)
+      .words({0, 0, 0});
+  answer got = via_->call(request);
+  if (compound_status(got) == v4_minor_mismatch)
+    skip("the server does not offer NFSv4.1");
+  require_result(got, operation::exchange_id);
+  service_->has_state_ = true;
+  client_id_ = got.results.hyper();
+  std::uint32_t attempt = got.results.word();
+
+  if (backchannel)
+    via_->allow_callbacks();
+  const auto threshold = std::min(via_->call_threshold(), via_->reply_threshold());
+  const auto callback_size = static_cast<std::uint32_t>(threshold - wire::min_header_size);
+  server.home.wait([&] {
+    request = compound(server, 1);
+    request.add(operation::create_session).hyper(client_id_);
+    request.words({attempt, backchannel ? back_channel_flag : 0});
+    // Each channel: padding, request, reply and cached sizes, operations, slots, no RDMA depth.
+    request.words({0, 65536, 65536, 1024, 64, 1, 0});
+    request.words({0, callback_size, callback_size, 0, 2, 1, 0});
+    request.words({callback_program, 1, 1}).raw(system_credential("conform", 0));
+    got = via_->call(request);
+    return compound_status(got) != v4_delay;
+  });
+  require_result(got, operation::create_session);
+  const byte_view id = got.results.raw(session_id_size);
+  session_.assign(id.begin(), id.end());
+  got.results.word();
+  if (backchannel && (got.results.word() & back_channel_flag) == 0)
+    skip("the server grants no backchannel");
+
+  request = bare();
+  request.add(operation::reclaim_complete).word(0);
+  via_->call(request);
+}
+
+void nfs4_client::destroy_session() {
+  compound request(*service_->site_, 1);
+  request.add(operation::destroy_session).raw(session_);
+  via_->call(request);
+  request = compound(*service_->site_, 1);
+  request.add(operation::destroy_clientid).hyper(client_id_);
+  via_->call(request);
+}
+
+compound nfs4_client::bare() {
+  compound request(*service_->site_, session_.empty() ? 0 : 1);
+  if (!session_.empty())
+    request.add(operation::sequence).raw(session_).words({++sequence_, 0, 0, 0});
+  return request;
+}
+
+void nfs4_client::skip_bare(answer& got) const {
+  compound_status(got);
+  if (session_.empty())
+    return;
+  require_result(got, operation::sequence);
+  got.results.raw(session_id_size + 20);
+}
+
+compound nfs4_client::start(const std::string& name) {
+  compound request = bare();
+  request.add(operation::putfh).opaque(service_->directory_);
+  if (!name.empty())
+    request.add(operation::lookup).string(name);
+  return request;
+}
+
+void nfs4_client::skip_start(answer& got, bool named) const {
+  skip_bare(got);
+  require_result(got, operation::putfh);
+  if (named)
+    require_result(got, operation::lookup);
+}
+
+answer nfs4_client::call(const compound& request, const layout& plan, bool named) {
+  answer got = via_->call(request, plan);
+  skip_start(got, named);
+  return got;
+}
+
+void nfs4_client::add_tail(compound& request) const {
+  request.add(operation::putfh).opaque(service_->directory_);
+  request.add(operation::getfh);
+}
+
+void nfs4_client::require_tail(answer& got) const {
+  require_result(got, operation::putfh);
+  require_result(got, operation::getfh);
+  require_same(service_->directory_, got.results.opaque(), "the handle that GETFH returns");
+  got.require_end();
+}
+
+/// One name a call, so that no path is too long to go inline.
+bytes nfs4_client::find(const std::string& path) {
+  bytes handle;
+  for (const auto& part : std::filesystem::path(path).lexically_normal().relative_path()) {
+    const operation first = handle.empty() ? operation::putrootfh : operation::putfh;
+    compound request = bare();
+    request.add(first);
+    if (!handle.empty())
+      request.opaque(handle);
+    request.add(operation::lookup).string(part.string());
+    answer got = via_->call(request.add(operation::getfh));
+    skip_bare(got);
+    if (status_of(got, first) != 0 || status_of(got, operation::lookup) != 0)
+      return {};
+    require_result(got, operation::getfh);
+    handle = got.results.opaque();
+  }
+  return handle;
+}
+
+bytes nfs4_client::open_with_delegation(const std::string& name) {
+  constexpr std::uint32_t read_and_want_delegation = 0x101;
+  constexpr std::uint32_t read_delegation = 1;
+  compound request = start();
+  request.add(operation::open).words({0, read_and_want_delegation, 0}).hyper(client_id_);
+  request.string("conform").words({0, 0}).string(name); // No creation, and CLAIM_NULL.
+  answer got = call(request, {}, false);
+  if (status_of(got, operation::open) != 0)
+    return {};
+  got.results.raw(stateid_size + 24); // With change_info4 and the flags.
+  got.results.raw(std::size_t{4} * got.results.word());
+  if (got.results.word() != read_delegation)
+    return {};
+  const byte_view stateid = got.results.raw(stateid_size);
+  return {stateid.begin(), stateid.end()};
+}
+
+void nfs4_client::return_delegation(const std::string& name, byte_view stateid) {
+  compound request = start(name);
+  request.add(operation::delegreturn).raw(stateid);
+  via_->call(request);
+}
+
+bytes nfs4_client::recall_results(byte_view callback) {
+  constexpr std::uint32_t cb_sequence = 11;
+  wire::call_header header;
+  if (wire::decode(callback, header) != wire::status::ok)
+    fail("an RPC call", describe_rpc(callback));
+  xdr_reader in(callback.subspan(wire::encoded_size(header)), "callback's arguments");
+  const bytes tag = in.opaque();
+  in.raw(16); // The minor version, the identifier, the count, and CB_SEQUENCE's number.
+  constexpr std::uint32_t cb_recall = 4;
+  xdr_writer out;
+  out.word(0).opaque(tag).words({2, cb_sequence, 0}).raw(in.raw(session_id_size + 8));
+  return out.words({0, 0, cb_recall, 0}).data;
+}
+
+} // namespace rpcrdma::conform::server_mode

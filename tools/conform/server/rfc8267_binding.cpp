@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: BSD-3-Clause
+
+// RFC 8267: the NFS binding.
+
+#include "conform/server/trial.hpp"
+
+namespace rpcrdma::conform::server_mode {
+namespace {
+
+/// A short READ is a legal way out too. Its chunk is checked like any other.
+void too_little_room(trial& t, const layout& plan) {
+  constexpr std::size_t count = 5000;
+  std::optional<answer> got = t.peer().exchange_or_close(
+      t.peer().prepare(t.files.read_call(t.files.sample.handle, 0, count), plan));
+  if (!got)
+    fail("ERR_CHUNK or an error from RPC or NFS, with no Write past the chunk",
+         "the connection ended: " + t.peer().connection().failure().detail());
+  t.note = got->summary();
+  if (!got->succeeded())
+    return;
+  xdr_reader results = got->results;
+  if (const std::uint32_t status = results.word(); status != 0) {
+    t.note = fmt::format("the NFSv3 status {}", status);
+    return;
+  }
+  results.raw(results.word() != 0 ? 84 : 0);
+  require_read(*got, scratch::sample_bytes(0, std::min<std::size_t>(results.word(), count)),
+               plan.writes.empty() ? std::nullopt : std::optional<std::size_t>(0));
+  t.note = "a short READ";
+}
+
+void symlink_in_chunk(trial& t) {
+  t.symlink();
+  const std::string name = t.files.new_name();
+  const bytes text = scratch::link_text(403);
+  answer got = t.peer().call(t.files.symlink_call(name, text), {.reads = {{}}});
+  require_nfs3_ok(got, "SYMLINK");
+  t.files.require_link(t.connect(), name, text);
+}
+
+void readlink_in_chunk(trial& t) {
+  answer got = t.peer().call(t.files.readlink_call(t.symlink().handle), {.writes = {{4096}}});
+  require_readlink(got, scratch::link_text(), 0);
+}
+
+/// Section 6.4.2 lets a server refuse more than one data chunk in a list, or more than 16 segments.
+bool refused_as_complex(trial& t, const answer& got) {
+  if (got.is_refusal())
+    t.note = "refused as too complex, with " + got.summary();
+  return got.is_refusal();
+}
+
+/// One COMPOUND with a WRITE of each size, one after the other in a new file.
+void compound_writes(trial& t, const sizes& counts, const layout& plan) {
+  const scratch_file file = t.files.create(t.peer());
+  nfs4_client client = t.nfs4();
+  compound request = client.start(file.name);
+  xdr_writer content;
+  for (const std::size_t count : counts) {
+    const bytes piece = test_pattern(count, t.server.fresh());
+    request.write(content.data.size(), piece);
+    content.raw(piece);
+  }
+  client.add_tail(request);
+  t.peer().connection().clear_transcript();
+  answer got = t.peer().exchange(t.peer().prepare(request, plan));
+  if (counts.size() > 1 && refused_as_complex(t, got)) {
+    t.files.require_content(t.connect(), file.handle, {});
+    return;
+  }
+  client.skip_start(got);
+  for (const std::size_t count : counts)
+    require_written4(got, count);
+  client.require_tail(got);
+  t.files.require_content(t.connect(), file.handle, content.data);
+}
+
+/// One COMPOUND with a READ of each size. The nth owns the nth chunk, if that has segments.
+void compound_reads(trial& t, const sizes& counts, const layout& plan) {
+  constexpr std::size_t stride = 11;
+  nfs4_client client = t.nfs4();
+  compound request = client.start(t.files.sample.name);
+  for (std::size_t index = 0; index < counts.size(); ++index)
+    request.read(index * stride, counts[index]);
+  client.add_tail(request);
+  answer got = t.peer().exchange(t.peer().prepare(request, plan));
+  if ((plan.writes.size() > 1 || plan.writes[0].size() > 16) && refused_as_complex(t, got))
+    return;
+  client.skip_start(got);
+  for (std::size_t index = 0; index < counts.size(); ++index) {
+    const bool placed = index < plan.writes.size() && !plan.writes[index].empty();
+    require_read4(got, scratch::sample_bytes(index * stride, counts[index]),
+                  placed ? std::optional(index) : std::nullopt);
+  }
+  client.require_tail(got);
+}
+
+catalogue::body writes4(const sizes& counts, const layout& plan) {
+  return [=](trial& t) { compound_writes(t, counts, plan); };
+}
+
+catalogue::body reads4(const sizes& counts, const layout& plan) {
+  return [=](trial& t) { compound_reads(t, counts, plan); };
+}
+
+void write_then_read(trial& t) {
+  const scratch_file file = t.files.create(t.peer());
+  const bytes content = test_pattern(3001, 6);
+  nfs4_client client = t.nfs4();
+  answer got = client.call(client.start(file.name).write(0, content).read(0, content.size()),
+                           {.reads = {{}}, .writes = {{content.size()}}});
+  require_written4(got, content.size());
+  require_read4(got, content, 0);
+  got.require_end();
+}
+
+void create_link4(trial& t) {
+  constexpr std::uint32_t nf4lnk = 5;
+  t.symlink();
+  const std::string name = t.files.new_name();
+  const bytes text = scratch::link_text(403);
+  nfs4_client client = t.nfs4();
+  compound request = client.start();
+  request.add(operation::create).word(nf4lnk);
+  request.placeable(text);
+  request.string(name).words({0, 0}); // No attributes.
+  answer got = client.call(request, {.reads = {{}}}, false);
+  require_result(got, operation::create);
+  t.files.require_link(t.connect(), name, text);
+}
+
+void readlink4(trial& t) {
+  nfs4_client client = t.nfs4();
+  compound request = client.start(t.symlink().name);
+  client.add_tail(request.add(operation::readlink));
+  answer got = client.call(request, {.writes = {{4096}}});
+  require_result(got, operation::readlink);
+  got.require_item(scratch::link_text(), 0);
+  client.require_tail(got);
+}
+
+void failed_read4(trial& t) {
+  nfs4_client client = t.nfs4();
+  answer got = client.call(client.start().read(0, 2048), {.writes = {{1024, 1024}}}, false);
+  if (status_of(got, operation::read) == 0)
+    skip("the server lets a directory be read");
+  if (!got.placed[0].empty())
+    fail("a Write chunk with no data", got.describe());
+  t.note = got.header.writes[0].empty() ? "empty, as in RFC 8267" : "unused, as in RFC 8166";
+}
+
+// A COMPOUND ends at a failure. So only a READ of no bytes can leave a chunk to a later one.
+void read_after_no_data(trial& t) {
+  nfs4_client client = t.nfs4();
+  const compound request =
+      client.start(t.files.sample.name).read(scratch::sample_size, 1000).read(0, 1000);
+  answer got = t.peer().exchange(t.peer().prepare(request, {.writes = {{1000}, {1000}}}));
+  if (refused_as_complex(t, got))
+    return;
+  client.skip_start(got);
+  const std::size_t used = got.placed[0].empty() ? 1 : 0;
+  require_read4(got, {}, 1 - used);
+  require_read4(got, scratch::sample_bytes(0, 1000), used);
+  got.require_end();
+  t.note = used == 1 ? "each READ kept its chunk, as in RFC 8267"
+                     : "the chunk passed to the next READ, as in RFC 8166";
+}
+
+void add_version3_cases(catalogue& all) {
+  all.section("RFC 8267 3.1");
+  all.should("8267.room.write-chunk", "8267-01", needs::nfs3,
+             "A Write chunk that is too small gets an error, and no Write past its end",
+             [](trial& t) { too_little_room(t, {.writes = {{4000, 980}}}); });
+  all.should("8267.room.reply-chunk", "8267-01 8166-48", needs::nfs3,
+             "A Reply chunk that is too small gets an error, and no Write past its end",
+             [](trial& t) { too_little_room(t, {.reply = sizes{5000}}); });
+  all.section("RFC 8267 4");
+  all.must("8267.v3.symlink", "8166-10 8166-17", needs::nfs3,
+           "The text of SYMLINK may come in a Read chunk", symlink_in_chunk);
+  all.must("8267.v3.readlink", "8166-32", needs::nfs3,
+           "The text of READLINK goes to an offered Write chunk", readlink_in_chunk);
+}
+
+} // namespace
+
+void add_binding_cases(catalogue& all) {
+  add_version3_cases(all);
+  all.section("RFC 8267 6.1");
+  all.must("8267.v4.write", "8166-14 8166-15", needs::nfs4,
+           "Operations that follow a WRITE's Read chunk are found after its round-up",
+           writes4({3001}, {.reads = {{}}}));
+  all.must("8267.v4.read", "8166-14 8267-08", needs::nfs4,
+           "Results that follow a placed READ come straight after its length word",
+           reads4({3001}, {.writes = {{3001}}}));
+  all.must("8267.v4.create-link", "8166-10", needs::nfs4,
+           "The link text of CREATE may come in a Read chunk", create_link4);
+  all.must("8267.v4.readlink", "8166-32 8267-08", needs::nfs4,
+           "The text of READLINK goes to an offered Write chunk", readlink4);
+  all.must("8267.v4.write-and-read", "8267-11", needs::nfs4,
+           "One COMPOUND can use a Read chunk and a Write chunk", write_then_read);
+
+  all.section("RFC 8267 6.4.1");
+  all.must("8267.several.read-chunks", "8166-15 8267-12", needs::nfs4,
+           "Each of several Read chunks is put at its position, or the call is refused unrun",
+           writes4({2048, 1024}, {.reads = {{}, {}}}));
+  all.must("8267.several.read-chunks-round-up", "8166-14 8166-15", needs::nfs4,
+           "A position counts the round-up of earlier Read chunks, or the call is refused unrun",
+           writes4({1001, 2002, 503}, {.reads = {{}, {}, {}}}));
+  all.must("8267.several.write-chunks", "8267-07", needs::nfs4,
+           "The nth READ uses the nth Write chunk",
+           reads4({1001, 2002, 503}, {.writes = {{2048}, {1024, 1024}, {2048}}}));
+  all.must("8267.several.more-reads", "8267-08", needs::nfs4,
+           "A READ with no Write chunk left returns its data inline",
+           reads4({3001, 301}, {.writes = {{4096}}}));
+  all.must("8267.several.long-reply", "8166-26", needs::nfs4,
+           "Results are placed first, and what is still too long goes to the Reply chunk",
+           reads4({3001, 5003}, {.writes = {{3001}}, .reply = sizes{6000}}));
+  all.must("8267.several.no-data", "8166-33 8267-07", needs::nfs4,
+           "After a READ of no bytes, the next READ's data is in one of the two chunks",
+           read_after_no_data);
+  all.must("8267.several.empty-chunk", "8166-36 8267-08", needs::nfs4,
+           "An empty Write chunk sends its READ inline, and the next READ uses the next chunk",
+           reads4({301, 3001}, {.writes = {sizes(), {4096}}}))
+      .dangerous = true;
+  all.must("8267.v4.failed-read", "8267-09", needs::nfs4,
+           "The chunk of a READ operation that fails comes back with no data", failed_read4);
+
+  all.section("RFC 8267 6.4.2");
+  all.must("8267.limits.long-call-and-chunk", "8267-11", needs::nfs4,
+           "A position-zero chunk beside another Read chunk is accepted",
+           writes4({3001}, {.long_call = read_plan(), .reads = {{}}}));
+  all.must("8267.limits.16-read-segments", "8267-11", needs::nfs4,
+           "A Read chunk of 16 segments is accepted",
+           writes4({4000}, {.reads = {{.cuts = sizes(15, 250)}}}));
+  all.must("8267.limits.16-write-segments", "8267-11", needs::nfs4,
+           "A Write chunk of 16 segments is accepted",
+           reads4({4000}, {.writes = {sizes(16, 250)}}));
+  all.should("8267.limits.many-segments", "8267-12", needs::nfs4,
+             "A chunk of 40 segments is served, or refused with ERR_CHUNK or GARBAGE_ARGS",
+             reads4({4000}, {.writes = {sizes(40, 100)}, .backwards = true}));
+}
+
+} // namespace rpcrdma::conform::server_mode

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "conform/server/suite.hpp"
+
+#include "common/console.hpp"
+#include "conform/server/trial.hpp"
+
+#include <algorithm>
+
+namespace rpcrdma::conform::server_mode {
+namespace {
+
+const std::vector<server_case>& every_case() {
+  static const std::vector<server_case> cases = [] {
+    catalogue all;
+    for (const auto add :
+         {add_rpc_cases, add_credit_cases, add_read_chunk_cases, add_write_chunk_cases,
+          add_long_message_cases, add_chunk_list_cases, add_error_cases, add_binding_cases,
+          add_private_data_cases, add_callback_cases})
+      add(all);
+    return std::move(all.cases);
+  }();
+  return cases;
+}
+
+class suite_run {
+public:
+  suite_run(bench& home, const settings& chosen, const audience& results)
+      : server_(home, chosen), files_(server_), version4_(server_), results_(&results) {}
+
+  void prepare() {
+    choose_version();
+    if (server_.chosen.export_path.empty() ||
+        std::ranges::none_of(every_case(), [this](const server_case& each) {
+          return each.needs != needs::null_calls && results_->wants(each.info.id);
+        }))
+      return;
+    try {
+      files_.make();
+    } catch (const case_ended& failure) {
+      throw std::runtime_error(fmt::format("cannot make {}: {}", files_.path(), failure.what()));
+    }
+  }
+
+  void run() {
+    for (const server_case& each : every_case())
+      if (results_->wants(each.info.id) && !run_case(each))
+        return;
+  }
+
+  void clean_up() {
+    try {
+      if (!lost_)
+        version4_.leave();
+    } catch (const std::exception&) {
+      // The server drops that state by itself when the lease ends.
+    }
+    try {
+      files_.remove();
+    } catch (const std::exception& failure) {
+      const std::string reason = fmt::format("cannot remove {}: {}", files_.path(), failure.what());
+      cli::say(reason);
+      results_->stop(reason);
+    }
+  }
+
+private:
+  /// Makes a NULL call on a new connection. Any Send counts as an answer. Throws if none comes.
+  std::optional<transport_message> probe() {
+    requester via(server_, {.strict = false});
+    via.send(via.prepare(server_.null()));
+    if (const std::optional<arrival> got = via.connection().receive())
+      return decode(got->data);
+    const error& cause = via.connection().failure();
+    throw exception(errc::timed_out, fmt::format("{} does not answer a NULL call{}",
+                                                 server_.chosen.server.to_string(),
+                                                 cause ? ": " + cause.detail() : ""));
+  }
+
+  void choose_version() {
+    const std::optional<transport_message> got = probe();
+    wire::reply_header status;
+    if (!got || wire::decode(got->payload, status) != wire::status::ok || status.denied)
+      return; // The cases will say what is wrong with it.
+    if (status.accepted == wire::accept_status::program_mismatch)
+      server_.chosen.version = status.high;
+    if (status.accepted == wire::accept_status::program_unavailable)
+      throw std::runtime_error(fmt::format("{} has no RPC program {} (--program names another)",
+                                           server_.chosen.server.to_string(),
+                                           server_.chosen.program));
+  }
+
+  /// Why the server counts as gone, if it does.
+  std::optional<std::string> absence() {
+    try {
+      std::ignore = probe();
+      return std::nullopt;
+    } catch (const exception& failure) {
+      return failure.what();
+    }
+  }
+
+  void start(const server_case& which, trial& attempt) {
+    if (which.needs != needs::null_calls && server_.chosen.export_path.empty())
+      skip("it needs --export");
+    try {
+      if (which.needs == needs::nfs4)
+        version4_.require(files_);
+      which.body(attempt);
+    } catch (const exception& failure) {
+      if (failure.cause() == errc::no_memory)
+        throw;
+      fail("another connection to be accepted", failure.what());
+    }
+  }
+
+  /// False if the server has stopped answering.
+  bool run_case(const server_case& which) {
+    outcome result;
+    bool connected = false;
+    {
+      trial attempt(server_, files_, version4_);
+      result = judge([&] { start(which, attempt); });
+      connected = attempt.has_connected();
+      if (result.verdict == verdict::passed)
+        result.reason = attempt.note;
+      if (result.verdict == verdict::failed)
+        result.messages = attempt.transcript();
+    }
+    const auto gone = result.verdict == verdict::failed ? absence() : std::nullopt;
+    if (!gone || connected)
+      results_->add(which.info.id, std::move(result));
+    if (gone)
+      results_->stop(fmt::format("the server stopped answering {} {}: {}",
+                                 connected ? "during" : "before", which.info.id, *gone));
+    lost_ = gone.has_value();
+    return !lost_;
+  }
+
+  site server_;
+  scratch files_;
+  nfs4_service version4_;
+  const audience* results_;
+  bool lost_ = false;
+};
+
+} // namespace
+
+std::vector<case_info> case_list() {
+  std::vector<case_info> list;
+  for (const server_case& each : every_case())
+    list.push_back(each.info);
+  return list;
+}
+
+void run_cases(bench& home, const settings& chosen, const audience& results) {
+  suite_run suite(home, chosen, results);
+  try {
+    suite.prepare();
+  } catch (...) {
+    suite.clean_up();
+    throw;
+  }
+  try {
+    suite.run();
+  } catch (const std::exception& failure) {
+    results.stop(failure.what());
+  }
+  suite.clean_up();
+}
+
+void run_cases(bench& home, const settings& chosen, report& results) {
+  run_cases(home, chosen,
+            audience{std::bind_front(&report::wants, &results),
+                     std::bind_front(&report::add, &results),
+                     std::bind_front(&report::stop, &results)});
+}
+
+} // namespace rpcrdma::conform::server_mode

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "conform/server/trial.hpp"
+
+#include <sstream>
+
+namespace rpcrdma::conform::server_mode {
+
+requester& trial::connect(const terms& wanted) {
+  const auto no_windows = [] { skip("this device cannot take remote invalidation"); };
+  try {
+    peers_.emplace_back(server, wanted);
+  } catch (const exception& failure) {
+    if (failure.cause() == errc::unsupported && wanted.meaning.remote_invalidation)
+      no_windows();
+    if (failure.cause() == errc::no_memory)
+      throw; // That is not the server's doing.
+    fail("the connection to be accepted", failure.what());
+  }
+  if (wanted.meaning.remote_invalidation &&
+      !peers_.back().connection().properties().can_take_invalidate)
+    no_windows();
+  return peers_.back();
+}
+
+answer trial::write_file(std::size_t size, const layout& plan) {
+  const scratch_file file = files.create(peer());
+  const bytes content = test_pattern(size, server.fresh());
+  peer().connection().clear_transcript();
+  answer got = peer().call(files.write_call(file.handle, 0, content), plan);
+  require_written(got, size);
+  // On another connection, so that a failure shows the WRITE.
+  requester checker(server, {.strict = false});
+  files.require_content(checker, file.handle, content);
+  return got;
+}
+
+answer trial::read_sample(std::size_t offset, std::size_t count, const layout& plan) {
+  answer got = peer().call(files.read_call(files.sample.handle, offset, count), plan);
+  const bool placed = !plan.writes.empty() && !plan.writes.front().empty();
+  require_read(got, scratch::sample_bytes(offset, count),
+               placed ? std::optional<std::size_t>(0) : std::nullopt);
+  return got;
+}
+
+const scratch_file& trial::symlink() {
+  if (files.symlink.handle.empty())
+    skip("the export has no symbolic links");
+  return files.symlink;
+}
+
+std::vector<std::string> trial::transcript() {
+  return has_connected() ? peer().connection().transcript() : std::vector<std::string>();
+}
+
+case_info& catalogue::must(std::string id, const std::string& requirements, needs what,
+                           std::string rule, body run) {
+  case_info info{std::move(id), section_, level::must, {}, std::move(rule)};
+  std::istringstream words(requirements);
+  for (std::string each; words >> each;)
+    info.requirements.push_back(each);
+  cases.push_back({std::move(info), what, std::move(run)});
+  return cases.back().info;
+}
+
+} // namespace rpcrdma::conform::server_mode
