@@ -33,8 +33,8 @@ function(rpcrdma_library name)
   add_library(${name}_objects OBJECT ${arg_SOURCES})
   target_include_directories(${name}_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
   target_link_libraries(${name}_objects PRIVATE ${arg_PUBLIC} ${arg_PRIVATE})
-  # Lets the library inline its own exported functions.
-  target_compile_options(${name}_objects PRIVATE -fno-semantic-interposition)
+  # Lets the library inline its own exported functions, and call others' with no stub between.
+  target_compile_options(${name}_objects PRIVATE -fno-semantic-interposition -fno-plt)
 
   add_library(${name}_shared SHARED $<TARGET_OBJECTS:${name}_objects>)
   add_library(${name}_static STATIC $<TARGET_OBJECTS:${name}_objects>)

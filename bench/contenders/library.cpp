@@ -26,12 +26,16 @@ std::span<const std::byte> take_fields(reader& from, std::size_t size,
   return fields;
 }
 
-void require_success(const error& failure, const reply& answer) {
+[[noreturn, gnu::noinline]] void throw_failure(const error& failure, const reply& answer) {
   if (failure)
     throw exception(failure);
-  if (const auto header = answer.header(); !header.succeeded())
-    throw std::runtime_error(fmt::format("the server answered \"{}\": is it `rpcrdma-bench serve`?",
-                                         wire::describe(header)));
+  throw std::runtime_error(fmt::format("the server answered \"{}\": is it `rpcrdma-bench serve`?",
+                                       wire::describe(answer.header())));
+}
+
+void require_success(const error& failure, const reply& answer) {
+  if (failure || !answer.header().succeeded())
+    throw_failure(failure, answer);
 }
 
 class library_requester final : public requester {
@@ -50,19 +54,9 @@ public:
     const order& call = next.call;
     message rpc = through.start_call(nfs_program, nfs_version, static_cast<std::uint32_t>(call.op));
     call_options options{.timeout = call_timeout};
-    if (call.op != operation::null) {
-      const buffer& payload = payloads_[static_cast<std::size_t>(&next - lane_->slots.data())];
-      std::array<std::byte, max_fields_size> fields{};
-      encode_arguments(call, fields.data());
-      if (call.op == operation::write) { // append_placeable writes the length word.
-        rpc.append(std::span(fields).first(arguments_size(call.op) - 4));
-        rpc.append_placeable(payload);
-      } else {
-        rpc.append(std::span(fields).first(arguments_size(call.op)));
-        options.results = {&payload, payload.empty() ? 0U : 1U};
-      }
-    }
-    through.call(std::move(rpc), options, [this, &next](const error& failure, reply answer) {
+    if (call.op != operation::null)
+      add_arguments(next, rpc, options);
+    through.call(std::move(rpc), options, [this, &next](const error& failure, reply&& answer) {
       if (lane_ != nullptr)
         finish(next, failure, answer);
     });
@@ -91,20 +85,37 @@ private:
     call_and_wait(engine_, added, added.start_call(nfs_program, nfs_version, 0));
   }
 
+  [[gnu::noinline]] void add_arguments(const slot& next, message& rpc, call_options& options) {
+    const order& call = next.call;
+    const buffer& payload = payloads_[static_cast<std::size_t>(&next - lane_->slots.data())];
+    std::array<std::byte, max_fields_size> fields{};
+    encode_arguments(call, fields.data());
+    if (call.op == operation::write) { // append_placeable writes the length word.
+      rpc.append(std::span(fields).first(arguments_size(call.op) - 4));
+      rpc.append_placeable(payload);
+    } else {
+      rpc.append(std::span(fields).first(arguments_size(call.op)));
+      options.results = {&payload, payload.empty() ? 0U : 1U};
+    }
+  }
+
   void finish(slot& done, const error& failure, reply& answer) {
     require_success(failure, answer);
-    if (done.call.op != operation::null) {
-      reader results = answer.results();
-      std::array<std::byte, max_fields_size> storage{};
-      require_results(done.call, take_fields(results, results_size(done.call.op), storage));
-      if (done.call.op == operation::read && !done.payload.empty()) {
-        const std::size_t offset = results.offset();
-        if (!answer.splice(offset, done.payload.size()))
-          throw std::runtime_error("a READ reply lacks its data");
-        answer.body().copy_to(offset, done.payload); // Copies only what came inline.
-      }
-    }
+    if (done.call.op != operation::null)
+      take_results(done, answer);
     lane_->complete(done);
+  }
+
+  [[gnu::noinline]] static void take_results(const slot& done, reply& answer) {
+    reader results = answer.results();
+    std::array<std::byte, max_fields_size> storage{};
+    require_results(done.call, take_fields(results, results_size(done.call.op), storage));
+    if (done.call.op == operation::read && !done.payload.empty()) {
+      const std::size_t offset = results.offset();
+      if (!answer.splice(offset, done.payload.size()))
+        throw std::runtime_error("a READ reply lacks its data");
+      answer.body().copy_to(offset, done.payload); // Copies only what came inline.
+    }
   }
 
   lane* lane_; ///< Null while the clients cancel what a failure left in flight.

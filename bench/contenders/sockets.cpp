@@ -33,6 +33,9 @@ int tune_and_release(tcp::socket& socket, const setup& end) {
   if (end.kind != contender::tirpc)
     setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
                sizeof most_unsent);
+  if (constexpr std::string_view reno = "reno"; // As `iwarp://` does.
+      socket.remote_endpoint(ignored).address().is_loopback())
+    setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
   if (const auto& tos = end.transport.connection.tos) {
     const int value = *tos;
     setsockopt(socket.native_handle(), IPPROTO_IP, IP_TOS, &value, sizeof value);

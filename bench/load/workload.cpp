@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 #include <new>
@@ -20,7 +22,18 @@ constexpr std::uint32_t handle_size = 8;
 constexpr std::uint64_t plain_handle = 0x62656e6368000000;
 constexpr std::uint64_t checked_handle = plain_handle + 1;
 
-constexpr std::size_t block_alignment = 4096;
+constexpr std::size_t small_page = 4096;
+constexpr std::size_t huge_page = std::size_t{2} << 20U;
+
+/// Large payloads lie in huge pages where the system has them, as on a host tuned for RDMA.
+std::byte* allocate_pages(std::size_t size) {
+  const std::size_t page = size >= huge_page / 2 ? huge_page : small_page;
+  const std::size_t whole = std::max(page, (size + page - 1) / page * page);
+  void* pages = std::aligned_alloc(page, whole);
+  if (pages != nullptr && page == huge_page)
+    madvise(pages, whole, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(pages);
+}
 constexpr std::size_t max_bytes_in_flight = std::size_t{4} << 30U;
 
 } // namespace
@@ -54,11 +67,7 @@ void workload::validate(std::size_t max_payload) const {
           "--size, --depth and --connections come to more than 4 GiB in flight");
 }
 
-page_block::page_block(std::size_t size)
-    : data_(static_cast<std::byte*>(
-                std::aligned_alloc(block_alignment, (size | (block_alignment - 1)) + 1)),
-            std::free),
-      size_(size) {
+page_block::page_block(std::size_t size) : data_(allocate_pages(size), std::free), size_(size) {
   if (!data_)
     throw std::bad_alloc();
   std::memset(data_.get(), 0x5a, size);

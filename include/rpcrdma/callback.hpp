@@ -33,12 +33,19 @@ public:
   callback(callback&& other) noexcept { take(other); }
   callback& operator=(callback&& other) noexcept {
     if (this != &other) {
-      clear();
+      reset();
       take(other);
     }
     return *this;
   }
-  ~callback() { clear(); }
+  ~callback() { reset(); }
+
+  /// Destroys the function, and leaves this empty.
+  void reset() noexcept {
+    invoke_ = nullptr;
+    if (auto* relocate = std::exchange(relocate_, nullptr))
+      relocate(storage_.data(), nullptr);
+  }
 
   explicit operator bool() const noexcept { return invoke_ != nullptr; }
   // NOLINTNEXTLINE(performance-unnecessary-value-param): they are moved on.
@@ -69,12 +76,6 @@ private:
       relocate_(other.storage_.data(), storage_.data());
     else
       std::memcpy(storage_.data(), other.storage_.data(), capacity);
-  }
-
-  void clear() noexcept {
-    invoke_ = nullptr;
-    if (auto* relocate = std::exchange(relocate_, nullptr))
-      relocate(storage_.data(), nullptr);
   }
 
   alignas(void*) std::array<std::byte, capacity> storage_{};

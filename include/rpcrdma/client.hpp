@@ -60,7 +60,7 @@ public:
 
   /// A call's RPC header with a fresh XID, to append arguments to.
   [[nodiscard]] message start_call(std::uint32_t program, std::uint32_t version,
-                                   std::uint32_t procedure, wire::auth credential = {});
+                                   std::uint32_t procedure, wire::auth credential = wire::no_auth);
 
   /// Sends a whole RPC call when a credit is free. Every failure goes to the handler. Throws
   /// `errc::closed` only once the destruction of the client, or of its engine, has begun.

@@ -232,6 +232,8 @@ struct auth {
   std::span<const std::byte> body{};
 };
 
+inline constexpr auth no_auth{};
+
 struct call_header {
   std::uint32_t xid = 0;
   std::uint32_t program = 0;

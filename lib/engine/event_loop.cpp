@@ -117,6 +117,16 @@ event_loop::~event_loop() {
 
 event_loop* event_loop::current() noexcept { return loop_in_pass; }
 
+time_point event_loop::deadline_in(std::chrono::nanoseconds wait) const noexcept {
+  using std::chrono::nanoseconds;
+  using std::chrono::seconds;
+  if (wait < seconds(1) || wait > std::chrono::years(1) || virtual_now_ != nullptr)
+    return after(now(), wait);
+  timespec tick; // NOLINT(*-member-init)
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
+  return time_point(seconds(tick.tv_sec) + nanoseconds(tick.tv_nsec) + coarse_slack + wait);
+}
+
 time_point event_loop::next_timer() const noexcept {
   return timers_.empty() ? never : timers_.begin()->first;
 }

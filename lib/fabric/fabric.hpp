@@ -6,12 +6,11 @@
 // Three rules keep its users simple.
 //
 //  1. Posting cannot fail, and never calls back. Work is queued in order, and leaves as one chain
-//  at
-//     the end of the engine's pass. The fabric counts send-queue slots and picks what to signal.
+//     when the engine's pass ends. The fabric counts send-queue slots and picks what to signal.
 //  2. A queue pair that breaks reports `on_failure` once, and then nothing more: no flushed work.
 //  3. Destroying a queue pair is the fence. It disconnects and drains; afterwards the fabric
-//  touches
-//     no memory and every key that it exposed is dead. Pins and posted memory last until then.
+//     touches no memory, and every key that it exposed is dead. Pins and posted memory last until
+//     then.
 //
 // All of it belongs to the engine's thread. Nothing is destroyed from inside its own events.
 
@@ -63,6 +62,10 @@ protected:
   ~completion() = default;
 };
 
+/// For a Send that invalidates nothing. GCC passes `std::nullopt` by storing one byte and loading
+/// eight, which stalls the load; this is read whole.
+inline constexpr std::optional<wire::remote_key> no_key{};
+
 struct queue_pair_options {
   std::size_t send_size = 4096;    ///< The longest Send that we post.
   std::size_t receive_size = 4096; ///< A longer Send from the peer breaks the connection.
@@ -88,8 +91,8 @@ struct properties {
   std::uint32_t receives = 0;                                   ///< How many are kept posted.
   rpcrdma::registration registration = registration::automatic; ///< The mode in use.
   bool can_send_invalidate = false;
-  bool can_take_invalidate =
-      false;                ///< Every key that `expose` returns may be invalidated remotely.
+  /// Every key that `expose` returns may be invalidated remotely.
+  bool can_take_invalidate = false;
   bool pins_memory = false; ///< Registrations count against the budget.
   /// Below this many bytes, copying into the pool is cheaper than pinning lent memory.
   std::size_t copy_below = 0;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "transport/channel.hpp"
 
+#include "wire/plain.hpp"
+
 #include <fmt/core.h>
 
 namespace rpcrdma::detail {
@@ -10,14 +12,6 @@ namespace {
 constexpr std::uint32_t spare_receives = 2;
 constexpr std::uint32_t least_credits = 2;
 constexpr unsigned most_complaints = 8;
-
-/// An RDMA_MSG of version 1 whose three lists are empty: its last four header words are zero.
-bool is_plain_message(std::span<const std::byte> bytes) noexcept {
-  constexpr std::array<std::byte, 16> zeros{};
-  return bytes.size() >= wire::min_header_size &&
-         wire::load32(bytes.data() + 4) == wire::protocol_version &&
-         std::memcmp(bytes.data() + 12, zeros.data(), zeros.size()) == 0;
-}
 
 } // namespace
 
@@ -156,7 +150,7 @@ bool channel::is_call(const wire::header& header,
                                           std::optional<wire::remote_key> /*invalidated*/) {
   if (!is_open())
     return;
-  if (!is_plain_message(bytes)) [[unlikely]] {
+  if (!wire::is_plain_message(bytes)) [[unlikely]] {
     decode_and_route(bytes);
     return;
   }

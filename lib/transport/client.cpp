@@ -29,6 +29,10 @@ std::vector<endpoint> resolve_source(const std::string& text) {
   return source.resolve();
 }
 
+[[gnu::noinline]] message start_with_credential(const wire::call_header& header) {
+  return message(header);
+}
+
 } // namespace
 
 class dialer final : public std::enable_shared_from_this<dialer>,
@@ -55,12 +59,19 @@ public:
   }
 
   call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) {
+    if (channel_ && !ended_) [[likely]]
+      return calls_->submit(std::move(call), options, std::move(on_reply));
+    return submit_unconnected(std::move(call), options, std::move(on_reply));
+  }
+
+  [[gnu::noinline]] call_id submit_unconnected(message&& call, const call_options& options,
+                                               reply_handler&& on_reply) {
     if (!calls_ || self_)
-      refuse_call();
+      throw exception(errc::closed, "cannot call: " + ended_.detail());
     const call_id id = calls_->submit(std::move(call), options, std::move(on_reply));
     if (ended_)
       calls_->fail_queued(ended_);
-    else if (!channel_ && back_off_.expiry() == never && calls_->has_queued())
+    else if (back_off_.expiry() == never && calls_->has_queued())
       redial();
     return id;
   }
@@ -89,10 +100,6 @@ private:
     endpoint peer;
     std::optional<endpoint> source;
   };
-
-  [[noreturn, gnu::noinline]] void refuse_call() const {
-    throw exception(errc::closed, "cannot call: " + ended_.detail());
-  }
 
   void find_routes(const url& server) {
     const std::vector<endpoint> sources = resolve_source(options_.transport.source);
@@ -217,7 +224,10 @@ client::~client() { dialer_->destroy(); }
 
 [[gnu::flatten]] message client::start_call(std::uint32_t program, std::uint32_t version,
                                             std::uint32_t procedure, wire::auth credential) {
-  return message(wire::call_header{dialer_->next_xid(), program, version, procedure, credential});
+  const std::uint32_t xid = dialer_->next_xid();
+  if (credential.flavor == wire::auth_flavor::none && credential.body.empty())
+    return message(wire::call_header{xid, program, version, procedure}); // Of a constant size.
+  return detail::start_with_credential({xid, program, version, procedure, credential});
 }
 
 [[gnu::flatten]] call_id client::call(message rpc_call, const call_options& options,

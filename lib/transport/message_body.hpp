@@ -17,6 +17,17 @@ namespace rpcrdma::detail {
 /// Keeps the building of an exception out of the functions that every call runs.
 [[noreturn, gnu::cold, gnu::noinline]] void throw_error(errc code, const char* detail);
 
+/// `memcpy`, with no call for a message that is little more than its RPC header.
+inline void copy_message_bytes(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  constexpr std::size_t piece = 24;
+  if (size < piece || size > 2 * piece) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  std::memcpy(to + size - piece, from + size - piece, piece);
+  std::memcpy(to, from, piece);
+}
+
 /// An item that may be placed directly: a mark.
 struct item {
   std::size_t offset = 0;
@@ -63,7 +74,7 @@ struct message_body {
 
   void append(std::span<const std::byte> bytes) {
     if (!bytes.empty())
-      std::memcpy(extend(bytes.size()).data(), bytes.data(), bytes.size());
+      copy_message_bytes(extend(bytes.size()).data(), bytes.data(), bytes.size());
   }
 
   void share(buffer bytes) {
@@ -71,6 +82,11 @@ struct message_body {
       return;
     parts.push_back({std::move(bytes), false});
     size += parts.back().bytes.size();
+  }
+
+  /// It is one part, in its own storage.
+  [[nodiscard]] bool is_self_contained() const noexcept {
+    return parts.size() == 1 && parts.back().own;
   }
 
   /// Puts an item's content and its round-up into the stream at `offset`, with no copy.
@@ -102,7 +118,7 @@ struct message_body {
   /// Copies the whole of a message that is not empty, to memory outside it.
   void copy_all(std::byte* to) const noexcept {
     if (const buffer& first = parts.front().bytes; first.size() == size)
-      std::memcpy(to, first.data(), size);
+      copy_message_bytes(to, first.data(), size);
     else
       copy(0, size, to);
   }

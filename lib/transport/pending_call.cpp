@@ -13,6 +13,11 @@ constexpr std::size_t shortest_call = 40;
 constexpr std::size_t credential_flavor_offset = 24;
 constexpr std::size_t longest_error_reply = 32;
 
+bool is_whole_call(const message_body& call) noexcept {
+  return call.size >= shortest_call && call.size % 4 == 0 &&
+         wire::direction{call.word(4)} == wire::direction::call;
+}
+
 [[gnu::cold, gnu::noinline]] error over_limit(std::string_view what, std::size_t size,
                                               std::size_t limit) {
   return {errc::too_large, fmt::format("{} is {} bytes, over the limit of {}; see --max-payload "
@@ -28,30 +33,45 @@ constexpr std::size_t longest_error_reply = 32;
 
 } // namespace
 
-error pending_call::survey(const call_options& options, const connection_options& limits) {
-  message_body& call = body_of(body);
-  if (call.size < shortest_call || call.size % 4 != 0 ||
-      wire::direction{call.word(4)} != wire::direction::call)
-    return {errc::bad_message,
-            "a call has to be a whole RPC call message, from its XID on, in 4-byte words"};
-  const std::size_t longest = max_message(limits);
-  if (call.size > longest)
-    return over_limit("the call", call.size, longest);
-  if (options.max_reply > longest)
-    return over_limit("the bound on the reply", options.max_reply, longest);
-
+bool pending_call::survey(const call_options& options, const connection_options& limits) {
+  const message_body& call = body_of(body);
+  if (limits.binding || !call.items.empty() || !options.results.empty() || options.max_reply != 0 ||
+      !is_whole_call(call) || call.size > max_message(limits))
+    return survey_fully(options, limits);
   xid = call.word(0);
-  max_reply = options.max_reply;
-  may_place = avoid_write_chunks = false;
-  if (limits.binding || !call.items.empty() || !options.results.empty() || max_reply != 0)
-    return survey_placement(options, limits);
-  return {};
+  return true;
 }
 
-[[gnu::noinline]] error pending_call::survey_placement(const call_options& options,
-                                                       const connection_options& limits) {
+[[gnu::noinline]] bool pending_call::survey_fully(const call_options& options,
+                                                  const connection_options& limits) {
   const message_body& call = body_of(body);
   const std::size_t longest = max_message(limits);
+  if (!is_whole_call(call))
+    failure = {errc::bad_message,
+               "a call has to be a whole RPC call message, from its XID on, in 4-byte words"};
+  else if (call.size > longest)
+    failure = over_limit("the call", call.size, longest);
+  else if (options.max_reply > longest)
+    failure = over_limit("the bound on the reply", options.max_reply, longest);
+  else if (error refusal = survey_placement(options, limits))
+    failure = std::move(refusal);
+  return !failure;
+}
+
+[[gnu::noinline]] void pending_call::forget_survey() noexcept {
+  surveyed = may_place = avoid_write_chunks = false;
+  max_reply = 0;
+  result_sizes.clear();
+  result_memory.clear();
+}
+
+error pending_call::survey_placement(const call_options& options,
+                                     const connection_options& limits) {
+  const message_body& call = body_of(body);
+  const std::size_t longest = max_message(limits);
+  surveyed = true;
+  xid = call.word(0);
+  max_reply = options.max_reply;
   if (limits.binding || !call.items.empty() || !options.results.empty()) {
     rpc_header_scratch scratch; // NOLINT(*-member-init)
     const bool understood = decode_rpc_header(call, header, scratch) == wire::status::ok;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "transport/placement.hpp"
+#include "wire/plain.hpp"
 
 #include <rpcrdma/call.hpp>
 
@@ -7,10 +8,14 @@ namespace rpcrdma {
 
 wire::reply_header reply::header() const noexcept {
   // A received reply's first part holds its whole header, and was checked on arrival.
-  wire::reply_header decoded;
   const detail::message_body* stream = detail::access::body(body_);
-  if (stream == nullptr || stream->parts.empty() ||
-      wire::decode(stream->parts.front().bytes.bytes(), decoded) != wire::status::ok)
+  std::span<const std::byte> bytes;
+  if (stream != nullptr && !stream->parts.empty())
+    bytes = stream->parts.front().bytes.bytes();
+  wire::reply_header decoded;
+  if (wire::is_plain_success(bytes)) [[likely]]
+    decoded.xid = wire::load32(bytes.data());
+  else if (wire::decode(bytes, decoded) != wire::status::ok)
     decoded = {.accepted = wire::accept_status::system_error};
   return decoded;
 }

@@ -3,6 +3,7 @@
 
 #include "transport/channel.hpp"
 #include "transport/limits.hpp"
+#include "wire/plain.hpp"
 
 #include <fmt/core.h>
 
@@ -17,6 +18,8 @@ constexpr std::uint64_t call_index_limit = std::uint64_t{1} << 24U;
 
 /// Deadlines this close together expire together, so that many of them cost few searches.
 constexpr std::chrono::milliseconds deadline_granularity{1};
+
+const error no_error;
 
 error transport_error(const wire::header& header) {
   if (header.error == wire::error_kind::version)
@@ -41,13 +44,13 @@ requester::requester(event_loop& loop, const connection_options& options, reques
   pending_call& added = calls_.emplace_back();
   added.owner = this;
   added.id = call_id{calls_.size() - 1};
-  spare_.push_back(added);
+  spare_ = &added;
 }
 
 pending_call& requester::new_call() {
-  if (spare_.empty())
+  if (spare_ == nullptr) [[unlikely]]
     add_spare();
-  pending_call& call = spare_.pop_front();
+  pending_call& call = *std::exchange(spare_, spare_->next);
   call.id = call_id{static_cast<std::uint64_t>(call.id) + call_index_limit};
   call.times_sent = 0;
   call.deadline = never;
@@ -56,30 +59,28 @@ pending_call& requester::new_call() {
 
 void requester::recycle(pending_call& call) noexcept {
   call.state = call_state::spare;
-  call.body = {};
-  call.result_sizes.clear();
-  call.result_memory.clear();
-  spare_.push_front(call);
+  call.unlink();
+  call.next = std::exchange(spare_, &call);
 }
 
 call_id requester::submit(message&& call, const call_options& options, reply_handler&& on_reply) {
   pending_call& added = new_call();
   added.body = std::move(call);
-  added.on_reply = std::move(on_reply);
   added.repeatable = options.repeatable;
   added.urgent = options.urgent;
-  if (const error refusal = added.survey(options, *options_)) {
-    fail(added, refusal);
-    return added.id;
+  if (added.survey(options, *options_)) [[likely]] {
+    added.deadline = loop_->deadline_in(options.timeout);
+    if (added.deadline < deadlines_.expiry())
+      deadlines_.set(added.deadline);
+    if (can_leave_now(added)) [[likely]]
+      post_inline(added);
+    else
+      enqueue(added);
+  } else {
+    fail(added, added.failure);
   }
-
-  added.deadline = after(loop_->now(), options.timeout);
-  if (added.deadline < deadlines_.expiry())
-    deadlines_.set(added.deadline);
-  if (can_leave_now(added)) [[likely]]
-    post_inline(added);
-  else
-    enqueue(added);
+  // Last, since the caller has only just written it, and reading it sooner would stall.
+  added.on_reply = std::move(on_reply);
   return added.id;
 }
 
@@ -103,9 +104,11 @@ bool requester::can_leave_now(const pending_call& call) noexcept {
   if (!queued_.empty() || via_ == nullptr || !via_->is_open() || rules_.reverse)
     return false;
   const connection_info& link = via_->info();
-  return has_credit_for(call) && call.result_sizes.empty() &&
+  const bool reply_fits =
+      !call.surveyed || (call.result_sizes.empty() &&
+                         wire::min_header_size + call.max_reply <= link.receive_threshold);
+  return has_credit_for(call) && reply_fits &&
          wire::min_header_size + access::body(call.body)->size <= link.send_threshold &&
-         wire::min_header_size + call.max_reply <= link.receive_threshold &&
          by_xid_.find(call.xid) == nullptr;
 }
 
@@ -182,10 +185,13 @@ void requester::send_inline(pending_call& call) {
 
 void requester::post_inline(pending_call& call) {
   const message_body& stream = *access::body(call.body);
-  std::byte* to = via_->queues().send(wire::min_header_size + stream.size, std::nullopt, nullptr);
+  std::byte* to = via_->queues().send(wire::min_header_size + stream.size, fabric::no_key, nullptr);
   stream.copy_all(
       to + wire::encode(wire::message_header{call.xid, asked_}, {to, wire::min_header_size}));
-  note_sent(call);
+  note_sent(call, false);
+  // The next call can reuse it while it is in the cache.
+  if (!call.repeatable && stream.is_self_contained())
+    call.body = {};
 }
 
 [[gnu::cold, gnu::noinline]] std::size_t requester::queued_pool_bytes() {
@@ -223,11 +229,12 @@ bool requester::send_with_chunks(pending_call& call, const call_shape& shape,
   }
   call.chunks.send(queues, *loop_, *shape.call, plan, {call.xid, asked_});
   held_.add(call.chunks.demand());
-  note_sent(call);
+  note_sent(call, true);
   return true;
 }
 
-void requester::note_sent(pending_call& call) {
+void requester::note_sent(pending_call& call, bool with_chunks) {
+  call.sent_chunks = with_chunks;
   loop_->count(stat::calls_sent);
   if (call.times_sent++ != 0)
     loop_->count(stat::calls_repeated);
@@ -239,8 +246,7 @@ void requester::note_sent(pending_call& call) {
 
 // Receiving.
 
-void requester::return_credit(pending_call& call, std::uint32_t granted) {
-  by_xid_.erase(call);
+void requester::return_credit(std::uint32_t granted) {
   --in_flight_;
   answered_ = true;
   granted_ = std::clamp(granted, 1U, asked_);
@@ -249,19 +255,27 @@ void requester::return_credit(pending_call& call, std::uint32_t granted) {
 }
 
 void requester::on_reply(const wire::header& header, std::span<const std::byte> payload) {
-  pending_call* call = by_xid_.find(header.xid);
-  if (call == nullptr) {
+  pending_call* call = by_xid_.take(header.xid);
+  if (call == nullptr) [[unlikely]] {
     via_->ignore(header.xid, "no call awaits it");
     return;
   }
-  return_credit(*call, header.credits);
+  return_credit(header.credits);
   if (call->state == call_state::abandoned || header.proc != wire::procedure::msg ||
-      !header.writes.empty() || !call->chunks.empty()) {
+      !header.writes.empty() || call->sent_chunks) {
     on_other_reply(*call, header, payload);
     return;
   }
-  body_of(call->answer.body()).append(payload);
-  on_keys_dead(*call);
+  reply answer;
+  body_of(answer.body()).append(payload);
+  if (wire::is_plain_success(payload)) [[likely]] {
+    call->state = call_state::finished;
+    pump();
+    complete(*call, std::move(answer));
+  } else {
+    call->answer = std::move(answer);
+    on_keys_dead(*call);
+  }
 }
 
 [[gnu::noinline]] void requester::on_other_reply(pending_call& call, const wire::header& header,
@@ -293,7 +307,7 @@ void pending_call::on_complete() {
     owner->on_keys_dead(*this);
 }
 
-void requester::on_keys_dead(pending_call& call) {
+[[gnu::noinline]] void requester::on_keys_dead(pending_call& call) {
   conclude(call);
   pump();
   complete(call);
@@ -340,16 +354,20 @@ void requester::deliver_finished() {
 }
 
 void requester::complete(pending_call& call) {
-  if (call.failure) {
+  if (call.failure)
     complete_failed(call);
-    return;
-  }
-  reply_handler handler = std::move(call.on_reply);
-  reply answer = std::move(call.answer);
+  else
+    complete(call, reply(std::move(call.answer)));
+}
+
+/// The handler runs where it lies, so the call is recycled only afterwards.
+void requester::complete(pending_call& call, reply&& answer) {
   loop_->count(stat::replies_received);
+  call.drop_memory();
+  if (call.on_reply) [[likely]]
+    loop_->guard([&] { call.on_reply(no_error, std::move(answer)); });
+  call.on_reply.reset();
   recycle(call);
-  if (handler)
-    loop_->guard([&] { handler({}, std::move(answer)); });
 }
 
 [[gnu::cold, gnu::noinline]] void requester::complete_failed(pending_call& call) {
@@ -360,6 +378,7 @@ void requester::complete(pending_call& call) {
                       may_have_run ? cause.detail() + "; the call may have run" : cause.detail(),
                       may_have_run};
   call.answer = {};
+  call.drop_memory();
   loop_->count(stat::calls_failed);
   recycle(call);
   if (handler)
@@ -414,7 +433,7 @@ void requester::give_up(pending_call& call, errc why) {
     pending_call& stand_in = new_call();
     stand_in.xid = call.xid;
     stand_in.state = call_state::abandoned;
-    by_xid_.erase(call);
+    by_xid_.take(call.xid);
     by_xid_.insert(stand_in);
     sent_.push_back(stand_in);
     ++abandoned_;

@@ -71,10 +71,10 @@ private:
   [[nodiscard]] std::size_t queued_pool_bytes();
   /// False if it has to wait for the pool.
   bool send_with_chunks(pending_call& call, const call_shape& shape, const chunk_plan& plan);
-  void note_sent(pending_call& call);
+  void note_sent(pending_call& call, bool with_chunks);
   void wait_for_memory();
 
-  void return_credit(pending_call& call, std::uint32_t granted);
+  void return_credit(std::uint32_t granted);
   /// Any reply but an RDMA_MSG with no chunks, to a call that is waited for and has none.
   void on_other_reply(pending_call& call, const wire::header& header,
                       std::span<const std::byte> payload);
@@ -82,6 +82,7 @@ private:
   void conclude(pending_call& call);
   void fail(pending_call& call, const error& cause);
   void complete(pending_call& call);
+  void complete(pending_call& call, reply&& answer);
   void complete_failed(pending_call& call);
 
   [[nodiscard]] std::string obstacle_to(const pending_call& queued) const;
@@ -102,7 +103,7 @@ private:
   bool delivering_ = false;
 
   std::deque<pending_call> calls_; ///< The low bits of a `call_id` index it.
-  intrusive_list<pending_call> spare_;
+  pending_call* spare_ = nullptr;
   intrusive_list<pending_call> queued_;
   intrusive_list<pending_call> sent_; ///< In the order of sending, until their keys are dead.
   intrusive_list<pending_call> finished_;

@@ -64,6 +64,12 @@ void responder::refuse(const wire::error_header& answer, std::string_view why,
                           unanswered_ + 1, credits_)});
 }
 
+[[gnu::noinline]] exchange& responder::new_exchange() {
+  exchange& call = *recycler<exchange>::take();
+  access::channel(call.via) = via_->shared_from_this();
+  return call;
+}
+
 void responder::on_call(const wire::header& header, std::span<const std::byte> payload) {
   // Linux takes a credit back when a signal interrupts a call, so a little overrun is normal.
   if (unanswered_ >= 2 * credits_) {
@@ -71,8 +77,7 @@ void responder::on_call(const wire::header& header, std::span<const std::byte> p
     return;
   }
   ++unanswered_;
-  exchange& call = *recycler<exchange>::take();
-  access::channel(call.via) = via_->shared_from_this();
+  exchange& call = spare_ != nullptr ? *std::exchange(spare_, nullptr) : new_exchange();
   call.xid = header.xid;
   call.state = exchange_state::awaiting_memory;
   active_.push_back(call);
@@ -321,7 +326,7 @@ void responder::send_reply(exchange& call) {
     return;
   }
   const std::size_t size = wire::min_header_size + answer.size;
-  std::byte* to = via_->queues().send(size, std::nullopt, call.on_done ? &call : nullptr);
+  std::byte* to = via_->queues().send(size, fabric::no_key, call.on_done ? &call : nullptr);
   answer.copy_all(to + wire::encode(wire::message_header{.xid = call.xid, .credits = credits_},
                                     {to, wire::min_header_size}));
   via_->loop().count(stat::replies_sent);
@@ -392,13 +397,16 @@ void responder::check_progress() {
 
 void responder::release(exchange& call) {
   call.unlink();
-  if (call.offer.empty() && !call.failure)
-    via_->loop().guard([&] { call.retire({}); });
-  else
-    release_memory(call);
+  if (spare_ == nullptr && call.offer.empty() && !call.failure && !call.on_done) [[likely]] {
+    spare_ = &call;
+    call.call = {};
+    call.answer = {};
+  } else {
+    retire(call);
+  }
 }
 
-[[gnu::noinline]] void responder::release_memory(exchange& call) {
+[[gnu::noinline]] void responder::retire(exchange& call) {
   call.unpin();
   reserved_.remove(call.reserved);
   if (!waiting_.empty())
@@ -412,6 +420,8 @@ void responder::abandon_all(const error& cause) {
   admission_.unlink();
   stall_timer_.cancel();
   reserved_.remove(reserved_.bytes());
+  if (spare_ != nullptr)
+    std::exchange(spare_, nullptr)->retire(cause);
   for (intrusive_list<exchange>* list : {&moving_, &waiting_})
     while (!list->empty())
       active_.push_back(list->front());

@@ -49,6 +49,7 @@ private:
   void rebuild_call(exchange& call);
   [[nodiscard]] const char* check_chunks(exchange& call) const;
   void on_overrun();
+  [[nodiscard]] exchange& new_exchange();
   void take_offer(exchange& call, const wire::header& header, std::size_t inline_size);
   void dispatch(exchange& call);
   void reject(exchange& call, std::string_view why);
@@ -59,7 +60,7 @@ private:
   void start_transfer(exchange& call, exchange_state state);
   void check_progress();
   void release(exchange& call);
-  void release_memory(exchange& call);
+  void retire(exchange& call);
 
   channel* via_;
   bool reverse_;
@@ -70,6 +71,8 @@ private:
   intrusive_list<exchange> waiting_; ///< For memory, in order of arrival.
   intrusive_list<exchange> moving_;  ///< With a transfer under way, the oldest first.
   intrusive_list<exchange> active_;  ///< The rest.
+  /// Still holds its reference to the channel, which spares the next call two locked instructions.
+  exchange* spare_ = nullptr;
   memory_share reserved_;
 
   unsigned stalled_ticks_ = 0;

@@ -3,6 +3,7 @@
 // iWARP: the MPA handshake from a socket, and then FPDUs through the receiver. The same stream is
 // taken in twice, in different pieces, and has to do the same both times.
 
+#include "fabric/iwarp/forecast.hpp"
 #include "fabric/iwarp/handshake.hpp"
 #include "fabric/iwarp/receiver.hpp"
 #include "fuzz/fuzzer.hpp"
@@ -84,7 +85,7 @@ std::optional<iwarp::stream_terms> shake_hands(input& in) {
 class iwarp_end final : public iwarp::receiver_events, public fabric::completion {
 public:
   static constexpr std::size_t receive_size = 1024;
-  static constexpr std::array<std::uint32_t, 3> sink_sizes{5, 600, 20'000};
+  static constexpr std::array<std::uint32_t, 3> sink_sizes{5, 600, 70'000};
 
   explicit iwarp_end(const iwarp::stream_terms& terms) {
     out_.use_crc(terms.crc);
@@ -96,12 +97,24 @@ public:
       open.push_back(keys_.open(memory_.emplace_back(size), fabric::use::remote_write));
     open.push_back(keys_.open(readable_, fabric::use::remote_read));
     for (const std::uint32_t size : sink_sizes)
-      reads_.post(memory_.emplace_back(size), {wire::remote_key{9}, size, 0}, this);
+      reads_.post(sinks_.emplace_back(size), {wire::remote_key{9}, size, 0}, this);
   }
 
-  void take_in(byte_view stream, std::size_t piece_size) {
+  void take_in(byte_view stream, std::size_t piece_size, bool forecasts) {
     alignas(64) static std::array<std::byte, iwarp::receiver::staging_size> staging;
     for (input rest(stream); !rest.empty() && !ended_;) {
+      if (forecasts && !in_.unannounced().empty()) {
+        iwarp::forecast guess(in_, staging);
+        input arrived(rest.take(guess.size()));
+        std::size_t count = 0;
+        for (const iovec& each : guess.pieces()) {
+          const byte_view piece = arrived.take(each.iov_len);
+          std::ranges::copy(piece, static_cast<std::byte*>(each.iov_base));
+          count += piece.size();
+        }
+        std::ignore = guess.commit(count);
+        continue;
+      }
       const iwarp::receiver::destination to = in_.prepare(staging);
       require(to.size() != 0, "the receiver has no room, and would take the stream for closed");
       const byte_view piece = rest.take(std::min(piece_size, to.size()));
@@ -142,7 +155,7 @@ private:
     require(!ended_, "the receiver went on after the stream had ended");
     events_.emplace_back(what, byte_string(bytes.begin(), bytes.end()));
   }
-  void on_complete() override { note(1); }
+  void on_complete() override { note(1, sinks_[reads_done_++]); }
   bool on_invalidate(wire::remote_key key) override { return keys_.close(key); }
   void on_send(byte_view bytes, std::optional<wire::remote_key> invalidated) override {
     require(bytes.size() <= receive_size, "a Send is longer than the receive");
@@ -164,6 +177,8 @@ private:
 
   byte_string readable_ = source();
   std::vector<byte_string> memory_;
+  std::vector<byte_string> sinks_; ///< Each means nothing until its Read completes.
+  std::size_t reads_done_ = 0;
   iwarp::key_table keys_{{}};
   iwarp::transmitter out_;
   iwarp::read_queue reads_{out_};
@@ -200,7 +215,7 @@ public:
 
 private:
   static byte_view filler(std::size_t size) {
-    static const byte_string bytes = test::patterned(20'000, 3);
+    static const byte_string bytes = test::patterned(30'000, 3);
     return std::span(bytes).first(size);
   }
 
@@ -244,7 +259,9 @@ private:
 
   void add_read_response() {
     const std::uint32_t left = iwarp_end::sink_sizes[answered_ % 3] - answer_offset_;
-    const std::uint32_t size = in_->one_in(2) ? left : in_->below(left + 1);
+    if (segment_ == 0 || in_->one_in(3))
+      segment_ = in_->one_in(2) ? 30'000 : in_->below(std::min(left, 30'000U) + 1);
+    const std::uint32_t size = std::min(left, segment_);
     add(size == left ? 0xc142 : 0x8142,
         {in_->twist(answered_ + 1), in_->twist(0), in_->twist(answer_offset_)}, filler(size));
     answered_ += size == left ? 1 : 0;
@@ -268,6 +285,7 @@ private:
   std::uint32_t read_msn_ = 1;
   std::uint32_t answered_ = 0;
   std::uint32_t answer_offset_ = 0;
+  std::uint32_t segment_ = 0;
 };
 
 } // namespace
@@ -280,8 +298,8 @@ void fuzz_iwarp(input in) {
   iwarp_end at_once(*terms);
   iwarp_end in_pieces(*terms);
   const byte_string stream = fpdu_script(in, terms->crc, at_once.open).write();
-  at_once.take_in(stream, SIZE_MAX);
-  in_pieces.take_in(stream, piece_size + (stream.size() / 512));
+  at_once.take_in(stream, SIZE_MAX, true);
+  in_pieces.take_in(stream, piece_size + (stream.size() / 512), false);
   require(at_once.agrees_with(in_pieces), "what a stream does depends on how its bytes arrive");
 }
 

@@ -134,6 +134,19 @@ std::optional<fault> decode_header(std::span<const std::byte> bytes, segment_hea
   return std::nullopt;
 }
 
+std::size_t plain_send_payload(std::span<const std::byte> bytes, std::uint32_t msn) noexcept {
+  constexpr std::uint16_t control =
+      last_flag | ddp_version_1 | rdmap_version_1 | static_cast<std::uint32_t>(opcode::send);
+  if (bytes.size() < untagged_header_size)
+    return 0;
+  const std::uint32_t word = wire::load32(bytes.data());
+  const bool plain = static_cast<std::uint16_t>(word) == control &&
+                     announced_size(word) >= untagged_header_size &&
+                     wire::load32(&bytes[8]) == queue_number(opcode::send) &&
+                     wire::load32(&bytes[12]) == msn && wire::load32(&bytes[16]) == 0;
+  return plain ? announced_size(word) - untagged_header_size : 0;
+}
+
 std::byte* encode_header(std::byte* to, const segment_header& header) noexcept {
   const bool tagged = is_tagged(header.op);
   const auto length =

@@ -98,6 +98,10 @@ struct segment_header {
 /// Needs `holds_header(bytes)`.
 [[nodiscard]] std::optional<fault> decode_header(std::span<const std::byte> bytes,
                                                  segment_header& out) noexcept;
+/// If `bytes` start with the header of a whole Send that has this MSN and invalidates nothing, the
+/// size of its payload. Otherwise 0.
+[[nodiscard]] std::size_t plain_send_payload(std::span<const std::byte> bytes,
+                                             std::uint32_t msn) noexcept;
 /// Returns where the payload goes.
 std::byte* encode_header(std::byte* to, const segment_header& header) noexcept;
 

@@ -26,8 +26,12 @@ void receiver::commit(const destination& filled, std::size_t count) {
   parse({filled.staged.data() - carried_, carried_ + count - direct});
 }
 
-[[gnu::flatten]] void receiver::parse(bytes_view bytes) {
+void receiver::parse(bytes_view bytes) {
   while (!stopped_) {
+    if (!in_frame_ && !crc_ && !send_rtr_due_ && assembled_ == 0)
+      bytes = take_plain_sends(bytes);
+    if (stopped_)
+      break;
     if (!in_frame_ && !(holds_header(bytes) && begin_frame(bytes)))
       break;
     if (const std::size_t count = std::min(unplaced_.size(), bytes.size()); count != 0) {
@@ -43,6 +47,22 @@ void receiver::commit(const destination& filled, std::size_t count) {
   }
   carried_ = stopped_ ? 0 : bytes.size();
   std::copy_n(bytes.data(), carried_, carry_.data());
+}
+
+/// Delivers the Sends at the front of `bytes` that are whole, in one segment, and as expected.
+/// The general path would do the same with each, in several times the instructions.
+[[gnu::flatten]] receiver::bytes_view receiver::take_plain_sends(bytes_view bytes) {
+  while (!stopped_) {
+    const std::size_t payload = plain_send_payload(bytes, send_msn_);
+    const std::size_t size = untagged_header_size + payload + trailer_size(payload);
+    if (payload == 0 || payload > receive_size_ || size > bytes.size())
+      break;
+    heard_ = true;
+    ++send_msn_;
+    events_->on_send(bytes.subspan(untagged_header_size, payload), no_key);
+    bytes = bytes.subspan(size);
+  }
+  return bytes;
 }
 
 /// Takes the header off `bytes`, and the payload too if it can be used where it is.
@@ -199,7 +219,7 @@ void receiver::end_send() {
   if (std::exchange(send_rtr_due_, false) && message_.empty())
     return;
   if (!invalidates(header_.op))
-    events_->on_send(message_, std::nullopt);
+    events_->on_send(message_, no_key);
   else if (events_->on_invalidate(header_.stag))
     events_->on_send(message_, header_.stag);
   else

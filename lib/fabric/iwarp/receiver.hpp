@@ -61,6 +61,14 @@ public:
 
   /// Takes in nothing more, even of the bytes that are being committed.
   void stop() noexcept { stopped_ = true; }
+  [[nodiscard]] bool has_stopped() const noexcept { return stopped_; }
+  /// Amid a bulk segment of a Read Response: the part of the sink that later segments will fill.
+  [[nodiscard]] std::span<std::byte> unannounced() const noexcept {
+    const bool amid = !unplaced_.empty() && header_.op == opcode::read_response &&
+                      header_.payload >= bulk_payload && !header_.last;
+    return amid ? reads_->oldest()->unfilled : std::span<std::byte>();
+  }
+  [[nodiscard]] std::size_t segment_size() const noexcept { return header_.payload; }
   /// Whether a whole FPDU has arrived.
   [[nodiscard]] bool has_heard() const noexcept { return heard_; }
   /// Whether a segment is half placed in this key's memory.
@@ -78,6 +86,7 @@ private:
   using bytes_view = std::span<const std::byte>;
 
   void parse(bytes_view bytes);
+  bytes_view take_plain_sends(bytes_view bytes);
   bool begin_frame(bytes_view& bytes);
   void placed(std::size_t count) noexcept;
   void end_frame(bytes_view trailer);

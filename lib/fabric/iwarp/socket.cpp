@@ -13,6 +13,11 @@ namespace {
 
 bool is_ipv6(const endpoint& address) noexcept { return address.data()->sa_family == AF_INET6; }
 
+bool is_loopback(const endpoint& address) {
+  const std::string host = address.host();
+  return host.starts_with("127.") || host == "::1";
+}
+
 void set_option(const descriptor& socket, int level, int name, int value) {
   if (::setsockopt(socket.get(), level, name, &value, sizeof value) != 0)
     throw exception(errc::fabric_failure, fmt::format("cannot set option {} of an iWARP socket: {}",
@@ -125,6 +130,10 @@ void tune(const descriptor& socket, const endpoint& peer, std::optional<std::uin
   // flight.
   set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 32 * 1024);
   set_tos(socket, peer, tos);
+  // There is no network to measure or to pace for, and BBR spends a tenth of a core doing both.
+  // Every kernel has Reno, and allows it to every user.
+  if (constexpr std::string_view reno = "reno"; is_loopback(peer))
+    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
 }
 
 error connect_result(const descriptor& socket, const endpoint& peer) {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/iwarp/stream.hpp"
 
+#include "fabric/iwarp/forecast.hpp"
+
 #include <fmt/core.h>
 #include <sys/socket.h>
 
@@ -17,15 +19,19 @@ constexpr std::size_t iovecs_per_turn = 512;
 /// A longer run of Sends leaves in parts, so that the peer works on one while we make the next.
 constexpr std::size_t sends_per_batch = 32;
 
+ssize_t receive_into(const descriptor& socket, std::span<iovec> pieces) noexcept {
+  msghdr message{};
+  message.msg_iov = pieces.data();
+  message.msg_iovlen = pieces.size();
+  return ::recvmsg(socket.get(), &message, 0);
+}
+
 ssize_t receive_into(const descriptor& socket, const receiver::destination& to) noexcept {
   if (to.direct.empty())
     return ::recv(socket.get(), to.staged.data(), to.staged.size(), 0);
   std::array<iovec, 2> pieces{
       {{to.direct.data(), to.direct.size()}, {to.staged.data(), to.staged.size()}}};
-  msghdr message{};
-  message.msg_iov = pieces.data();
-  message.msg_iovlen = pieces.size();
-  return ::recvmsg(socket.get(), &message, 0);
+  return receive_into(socket, pieces);
 }
 
 ssize_t send_from(const descriptor& socket, std::span<iovec> pieces) noexcept {
@@ -65,10 +71,20 @@ bool stream::revoke(pin& /*memory*/, remote_key key, completion& /*done*/) {
 
 [[gnu::flatten]] std::byte* stream::send(std::size_t size, std::optional<remote_key> invalidate,
                                          completion* done) {
-  const bool has_room =
-      state_ == state::open &&
-      transmitter_.waiting_sends() < std::min<std::size_t>(sends_per_batch, max_sends_);
-  if (!has_room && !make_room_for_send())
+  if (invalidate || done != nullptr || !has_room_for_send() || !task_.is_linked() ||
+      !transmitter_.can_join_run(size)) [[unlikely]]
+    return start_sending(size, invalidate, done);
+  return transmitter_.join_run(size);
+}
+
+bool stream::has_room_for_send() const noexcept {
+  return state_ == state::open &&
+         transmitter_.waiting_sends() < std::min<std::size_t>(sends_per_batch, max_sends_);
+}
+
+[[gnu::noinline]] std::byte*
+stream::start_sending(std::size_t size, std::optional<remote_key> invalidate, completion* done) {
+  if (!has_room_for_send() && !make_room_for_send())
     return discard(size);
   task_.schedule();
   return transmitter_.send(size, invalidate, done);
@@ -170,36 +186,44 @@ void stream::on_task() {
 bool stream::receive() {
   std::size_t total = 0;
   std::size_t staged = 0;
-  while (state_ == state::open && total < bytes_per_turn && staged < staged_bytes_per_turn) {
-    const auto to = receiver_.prepare(poller_->staging());
-    const ssize_t result = receive_into(socket_, to);
-    if (result <= 0) {
-      if (result == 0)
-        lose(errc::connection_lost, "the peer closed it");
-      else if (!is_transient(errno))
-        lose(errc::connection_lost, detail::errno_text(errno));
-      break;
+  try {
+    for (bool more = true; more && state_ == state::open && total < bytes_per_turn &&
+                           staged < staged_bytes_per_turn;) {
+      std::size_t count = 0;
+      if (forecasts_ && !receiver_.unannounced().empty()) {
+        forecast guess(receiver_, poller_->staging());
+        count = received(receive_into(socket_, guess.pieces()));
+        more = count == guess.size();
+        forecasts_ = guess.commit(count);
+      } else {
+        const auto to = receiver_.prepare(poller_->staging());
+        count = received(receive_into(socket_, to));
+        more = count == to.size();
+        staged += to.staged.size();
+        if (count != 0)
+          receiver_.commit(to, count);
+      }
+      total += count;
     }
-    const auto count = static_cast<std::size_t>(result);
-    commit(to, count);
-    total += count;
-    staged += to.staged.size();
-    if (count < to.size())
-      break;
+  } catch (...) {
+    // The rest of the staged bytes are gone, and with them our place in the stream.
+    lose(errc::fabric_failure, "an exception cut short the handling of a message");
+    throw;
   }
   if (total != 0 && !transmitter_.idle())
     task_.schedule();
   return total != 0;
 }
 
-void stream::commit(const receiver::destination& filled, std::size_t count) {
-  try {
-    receiver_.commit(filled, count);
-  } catch (...) {
-    // The rest of the staged bytes are gone, and with them our place in the stream.
-    lose(errc::fabric_failure, "an exception cut short the handling of a message");
-    throw;
-  }
+/// How many bytes a read brought, if it did not end the stream.
+std::size_t stream::received(ssize_t result) {
+  if (result > 0)
+    return static_cast<std::size_t>(result);
+  if (result == 0)
+    lose(errc::connection_lost, "the peer closed it");
+  else if (!is_transient(errno))
+    lose(errc::connection_lost, detail::errno_text(errno));
+  return 0;
 }
 
 /// One system call, which calls no one back. False if nothing left.

@@ -67,10 +67,13 @@ private:
   bool try_io() override;
   void set_watched(bool watched) override;
   bool receive();
-  void commit(const receiver::destination& filled, std::size_t count);
+  std::size_t received(ssize_t result);
   bool transmit();
   bool flush();
   void report_completions();
+  [[nodiscard]] bool has_room_for_send() const noexcept;
+  std::byte* start_sending(std::size_t size, std::optional<remote_key> invalidate,
+                           completion* done);
   bool make_room_for_send();
   std::byte* discard(std::size_t size);
 
@@ -97,8 +100,9 @@ private:
   std::uint32_t max_sends_;
   state state_ = state::connecting;
   bool watched_ = true;
-  bool backlog_ = false; ///< Bytes are left over, and wait for the socket to be writable.
-  int send_errno_ = 0;   ///< Reported once all that arrived before it has been read.
+  bool forecasts_ = true; ///< Until one is wrong.
+  bool backlog_ = false;  ///< Bytes are left over, and wait for the socket to be writable.
+  int send_errno_ = 0;    ///< Reported once all that arrived before it has been read.
   error failure_;
 
   descriptor socket_;

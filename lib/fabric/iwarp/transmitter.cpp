@@ -42,9 +42,25 @@ private:
 
 } // namespace
 
+bool transmitter::can_join_run(std::size_t size) const noexcept {
+  const std::size_t whole = untagged_header_size + size + trailer_size(size);
+  return !crc_ && !long_send_ && run_bytes_ + whole <= max_run_bytes &&
+         end_ + whole <= buffer_.size();
+}
+
+std::byte* transmitter::join_run(std::size_t size) noexcept {
+  const std::size_t whole = untagged_header_size + size + trailer_size(size);
+  ++waiting_sends_;
+  ++run_sends_;
+  run_bytes_ += whole;
+  return write_header({.msn = ++send_msn_, .payload = size}, whole);
+}
+
 std::byte* transmitter::send(std::size_t size, std::optional<remote_key> invalidate,
                              completion* done) {
-  cut_long_send();
+  if (!invalidate && done == nullptr && can_join_run(size))
+    return join_run(size);
+  catch_up();
   const segment_header header{.op = invalidate ? opcode::send_invalidate : opcode::send,
                               .stag = invalidate.value_or(remote_key{}),
                               .msn = ++send_msn_,
@@ -59,20 +75,20 @@ std::byte* transmitter::send(std::size_t size, std::optional<remote_key> invalid
 
 void transmitter::write(std::span<const std::byte> source, remote_key key, std::uint64_t offset,
                         completion* done) {
-  cut_long_send();
+  catch_up();
   append_message({.op = opcode::write, .stag = key, .offset = offset}, source, ending::nothing,
                  done);
 }
 
 void transmitter::request_read(const read_request& request) {
-  cut_long_send();
+  catch_up();
   request.store(
       append({.op = opcode::read_request, .msn = ++read_msn_, .payload = read_request::size},
              nullptr, ending::nothing, nullptr));
 }
 
 void transmitter::answer_read(const read_request& request, std::span<const std::byte> source) {
-  cut_long_send();
+  catch_up();
   answers_.push_back(source.empty() ? remote_key{} : request.source.handle);
   append_message(
       {.op = opcode::read_response, .stag = request.sink_stag, .offset = request.sink_offset},
@@ -87,7 +103,7 @@ bool transmitter::is_reading(remote_key key) noexcept {
 }
 
 std::span<iovec> transmitter::gather(std::span<iovec> room, std::size_t limit) {
-  cut_long_send();
+  catch_up();
   iovec_builder list(room, front_sent_);
   std::byte* head = buffer_.data() + begin_;
   for (std::size_t i = 0; i < queue_.size() && list.takes_an_fpdu(limit); ++i) {
@@ -124,21 +140,22 @@ void transmitter::advance(std::size_t bytes) {
     if (crc_)
       --sealed_;
     if (frame.ends == ending::send)
-      --waiting_sends_;
+      waiting_sends_ -= frame.count;
     else if (frame.ends == ending::answer)
       answers_.pop_front();
     if (frame.done != nullptr)
       finished_.push_back(frame.done);
     queue_.pop_front();
   }
-  begin_ = end_ = 0;
+  if (run_sends_ == 0)
+    begin_ = end_ = 0;
 }
 
 void transmitter::abandon() noexcept {
   queue_.clear();
   answers_.clear();
   long_send_.reset();
-  begin_ = end_ = front_sent_ = sealed_ = waiting_sends_ = 0;
+  begin_ = end_ = front_sent_ = sealed_ = waiting_sends_ = run_sends_ = run_bytes_ = 0;
 }
 
 /// Queues one FPDU. Returns where an untagged payload goes.
@@ -155,11 +172,16 @@ std::byte* transmitter::append(const segment_header& header, const std::byte* ta
                     .payload_size = static_cast<std::uint16_t>(outside),
                     .trailer_size = static_cast<std::uint8_t>(trailer),
                     .ends = ends});
+  return write_header(header, head + trailer);
+}
+
+/// Takes `size` bytes of the buffer for an FPDU. Returns where an untagged payload goes.
+std::byte* transmitter::write_header(const segment_header& header, std::size_t size) noexcept {
   std::byte* start = buffer_.data() + end_;
-  end_ += head + trailer;
+  end_ += size;
   // Clears the longest trailer there is. The header and the payload then take back their part.
   constexpr std::size_t longest = 2 * crc_size;
-  std::memset(start + head + trailer - longest, 0, longest);
+  std::memset(start + size - longest, 0, longest);
   return encode_header(start, header);
 }
 
@@ -179,7 +201,14 @@ std::byte* transmitter::append(const segment_header& header, const std::byte* ta
   } while (!header.last);
 }
 
-void transmitter::cut_long_send() {
+/// Queues what `send` has left open: a run, or a long Send.
+void transmitter::catch_up() {
+  if (run_sends_ != 0) {
+    queue_.push_back({.head_size = static_cast<std::uint16_t>(run_bytes_),
+                      .count = static_cast<std::uint16_t>(run_sends_),
+                      .ends = ending::send});
+    run_sends_ = run_bytes_ = 0;
+  }
   if (!long_send_) [[likely]]
     return;
   const auto [header, done] = *long_send_;

@@ -27,12 +27,16 @@ public:
   /// The caller fills in the `size` bytes before its next call here.
   [[nodiscard]] std::byte* send(std::size_t size, std::optional<remote_key> invalidate,
                                 completion* done);
+  /// The short way of `send`, for a Send with no key and no completion. Such Sends need nothing
+  /// done when they leave, so a run of them is queued as one.
+  [[nodiscard]] bool can_join_run(std::size_t size) const noexcept;
+  [[nodiscard]] std::byte* join_run(std::size_t size) noexcept;
   void write(std::span<const std::byte> source, remote_key key, std::uint64_t offset,
              completion* done);
   void request_read(const read_request& request);
   void answer_read(const read_request& request, std::span<const std::byte> source);
 
-  [[nodiscard]] bool idle() const noexcept { return queue_.empty() && !long_send_; }
+  [[nodiscard]] bool idle() const noexcept { return queue_.empty() && waiting_sends_ == 0; }
   [[nodiscard]] bool between_frames() const noexcept { return front_sent_ == 0; }
   [[nodiscard]] std::size_t waiting_sends() const noexcept { return waiting_sends_; }
   [[nodiscard]] std::size_t waiting_answers() const noexcept { return answers_.size(); }
@@ -55,11 +59,15 @@ private:
   /// What is over once an FPDU has left.
   enum class ending : std::uint8_t { nothing, send, answer };
 
+  static constexpr std::size_t max_run_bytes = std::size_t{16} << 10U;
+
+  /// An FPDU, or a run of them.
   struct fpdu {
     const std::byte* payload = nullptr; ///< If it is not in the buffer.
     completion* done = nullptr;
     std::uint16_t head_size = 0; ///< What the buffer holds before `payload`.
     std::uint16_t payload_size = 0;
+    std::uint16_t count = 1;
     std::uint8_t trailer_size = 0;
     ending ends = ending::nothing;
   };
@@ -70,11 +78,12 @@ private:
     completion* done = nullptr;
   };
 
+  std::byte* write_header(const segment_header& header, std::size_t size) noexcept;
   std::byte* append(const segment_header& header, const std::byte* tagged_payload, ending ends,
                     completion* done);
   void append_message(segment_header header, std::span<const std::byte> payload, ending ends,
                       completion* done);
-  void cut_long_send();
+  void catch_up();
   void make_room(std::size_t size);
 
   ring<fpdu> queue_;
@@ -83,6 +92,8 @@ private:
   std::size_t end_ = 0;        ///< Where the next one will.
   std::size_t front_sent_ = 0; ///< How much of the first has left.
   std::size_t sealed_ = 0;     ///< How many have their CRC.
+  std::size_t run_sends_ = 0;  ///< Of the run at the buffer's end, which is not queued yet.
+  std::size_t run_bytes_ = 0;
 
   ring<completion*> finished_;
   ring<remote_key> answers_; ///< The source of each queued Read Response.

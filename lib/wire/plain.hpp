@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// The commonest headers, known at a glance. Whatever is not one of them takes the full decoder.
+
+#include <rpcrdma/wire.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <span>
+
+namespace rpcrdma::wire {
+
+inline bool are_four_zero_words(const std::byte* from) noexcept {
+  std::array<std::uint64_t, 2> halves{};
+  std::memcpy(halves.data(), from, sizeof halves);
+  return (halves[0] | halves[1]) == 0;
+}
+
+/// An RDMA_MSG of version 1 whose three lists are empty: its last four header words are zero.
+inline bool is_plain_message(std::span<const std::byte> bytes) noexcept {
+  return bytes.size() >= min_header_size && load32(bytes.data() + 4) == protocol_version &&
+         are_four_zero_words(bytes.data() + 12);
+}
+
+/// An RPC reply that says SUCCESS, with an empty AUTH_NONE verifier: its last four header words
+/// are zero too.
+inline bool is_plain_success(std::span<const std::byte> bytes) noexcept {
+  return bytes.size() >= 24 && direction{load32(bytes.data() + 4)} == direction::reply &&
+         are_four_zero_words(bytes.data() + 8);
+}
+
+} // namespace rpcrdma::wire
