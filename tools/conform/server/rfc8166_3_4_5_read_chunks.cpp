@@ -62,8 +62,10 @@ void add_read_chunk_cases(catalogue& all) {
   all.must("8166.read-chunk.list-order", "8166-16", needs::nfs3,
            "Segments under one handle are joined in list order, not by address",
            writes_with(3072, {.cuts = {1024, 1024}}, true));
+  // Linux 6.12 on siw dereferences a null pointer.
   all.must("8166.read-chunk.empty-segment", "8166-11", needs::nfs3,
-           "A segment of length 0 does not end its chunk", writes_with(2048, {.cuts = {1024, 0}}));
+           "A segment of length 0 does not end its chunk", writes_with(2048, {.cuts = {1024, 0}}))
+      .dangerous = true;
   all.must("8166.read-chunk.concurrent", "8166-16", needs::nfs3,
            "The chunks of calls that are in flight together are kept apart", overlapping_writes);
   all.must("8166.read-chunk.large", "8166-16 8166-20", needs::nfs3,

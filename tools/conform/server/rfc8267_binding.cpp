@@ -7,6 +7,11 @@
 namespace rpcrdma::conform::server_mode {
 namespace {
 
+/// With its round-up and the next READ's first four words, this fills a page. If a later READ's
+/// data starts anywhere else, the NFS layer of Linux 6.12 returns wrong bytes on any transport, and
+/// that would hide what the transport does.
+constexpr std::size_t rest_of_page = 4096 - 16 - 3;
+
 /// A short READ is a legal way out too. Its chunk is checked like any other.
 void too_little_room(trial& t, const layout& plan) {
   constexpr std::size_t count = 5000;
@@ -206,21 +211,21 @@ void add_binding_cases(catalogue& all) {
   all.must("8267.several.read-chunks-round-up", "8166-14 8166-15", needs::nfs4,
            "A position counts the round-up of earlier Read chunks, or the call is refused unrun",
            writes4({1001, 2002, 503}, {.reads = {{}, {}, {}}}));
-  all.must("8267.several.write-chunks", "8267-07", needs::nfs4,
-           "The nth READ uses the nth Write chunk",
-           reads4({1001, 2002, 503}, {.writes = {{2048}, {1024, 1024}, {2048}}}));
+  all.must(
+      "8267.several.write-chunks", "8267-07", needs::nfs4, "The nth READ uses the nth Write chunk",
+      reads4({rest_of_page, rest_of_page + 1, 503}, {.writes = {{4096}, {2048, 2048}, {4096}}}));
   all.must("8267.several.more-reads", "8267-08", needs::nfs4,
            "A READ with no Write chunk left returns its data inline",
-           reads4({3001, 301}, {.writes = {{4096}}}));
+           reads4({rest_of_page, 301}, {.writes = {{4096}}}));
   all.must("8267.several.long-reply", "8166-26", needs::nfs4,
            "Results are placed first, and what is still too long goes to the Reply chunk",
-           reads4({3001, 5003}, {.writes = {{3001}}, .reply = sizes{6000}}));
+           reads4({rest_of_page, 5003}, {.writes = {{4096}}, .reply = sizes{6000}}));
   all.must("8267.several.no-data", "8166-33 8267-07", needs::nfs4,
            "After a READ of no bytes, the next READ's data is in one of the two chunks",
            read_after_no_data);
   all.must("8267.several.empty-chunk", "8166-36 8267-08", needs::nfs4,
            "An empty Write chunk sends its READ inline, and the next READ uses the next chunk",
-           reads4({301, 3001}, {.writes = {sizes(), {4096}}}))
+           reads4({rest_of_page, 3001}, {.writes = {sizes(), {4096}}, .reply = sizes{6000}}))
       .dangerous = true;
   all.must("8267.v4.failed-read", "8267-09", needs::nfs4,
            "The chunk of a READ operation that fails comes back with no data", failed_read4);
