@@ -116,6 +116,18 @@ TEST_CASE("to RDMA: a call that fails gets an RPC error, and the connection carr
   CHECK(occurrences(end.err, "XID 0x00000004") == 0);
 }
 
+TEST_CASE("to RDMA: a call that got RDMA_ERROR does not reach the server again") {
+  tcp_to_rdma lab;
+  tcp_peer& client = lab.connect();
+  client.send(read_call(77, 8192));
+  lab.next_request().reply(message_of(read_reply(77, 100'000))); // This becomes ERR_CHUNK.
+  CHECK(lab.next_record(client) == accepted_reply(77, 5));
+  client.send(read_call(77, 8192));
+  CHECK(lab.next_record(client) == accepted_reply(77, 5));
+  round_trip(lab, client);
+  CHECK(lab.stop().counter("gateway_calls") == 2);
+}
+
 TEST_CASE("to RDMA: a truncated or absurd COMPOUND is the server's to judge") {
   tcp_to_rdma lab;
   tcp_peer& client = lab.connect();

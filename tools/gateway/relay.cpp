@@ -308,6 +308,11 @@ void relay::relay_call(arrival call, std::size_t size) {
            fmt::format("bad RPC header: {}", wire::describe(status)), charge);
     return;
   }
+  if (has_ended(xid)) {
+    refuse(failed_with(xid, wire::accept_status::system_error),
+           "it repeats a call that got RDMA_ERROR", charge);
+    return;
+  }
   if (client_on_tcp_) {
     const std::size_t bound =
         reply_bound(*config().transport.connection.binding, header, call.body);
@@ -333,8 +338,20 @@ void relay::on_reply(std::uint32_t xid, const error& failure, reply answer) {
   } else if (ends_connection(failure)) {
     on_rdma_closed(failure); // The call may have run. Only its sender may repeat it.
   } else {
+    if (failure == errc::peer_chunk || failure == errc::peer_version) {
+      if (ended_.size() == max_calls(config()))
+        ended_.pop_front();
+      ended_.push_back({xid, clock::now()});
+    }
     refuse(failed_with(xid, wire::accept_status::system_error), failure.detail(), call.charge);
   }
+}
+
+/// RDMA_ERROR is permanent (RFC 8166, section 4.5). But in time an XID may mean another call.
+bool relay::has_ended(std::uint32_t xid) {
+  while (!ended_.empty() && clock::now() - ended_.front().when > config().stall_timeout)
+    ended_.pop_front();
+  return std::ranges::find(ended_, xid, &ended_call::xid) != ended_.end();
 }
 
 void relay::refuse(const wire::reply_header& verdict, const std::string& cause,

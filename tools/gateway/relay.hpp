@@ -20,6 +20,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <span>
@@ -88,6 +89,11 @@ private:
     call_budget::lease lease;
   };
 
+  struct ended_call {
+    std::uint32_t xid = 0;
+    clock::time_point when;
+  };
+
   placement on_head(const record_head& head) override;
   void on_record(std::size_t size) override;
   void on_sent(std::size_t charge) override;
@@ -101,6 +107,7 @@ private:
   void pass_duplicate(std::uint32_t xid, clock::time_point first_sent);
   void relay_call(arrival call, std::size_t size);
   void on_reply(std::uint32_t xid, const error& failure, reply answer);
+  [[nodiscard]] bool has_ended(std::uint32_t xid);
   void refuse(const wire::reply_header& verdict, const std::string& cause, std::size_t charge);
 
   placement place(buffer memory);
@@ -128,6 +135,9 @@ private:
   std::size_t replies_leaving_ = 0;
 
   std::unordered_map<std::uint32_t, call_in_flight> calls_;
+  /// The latest calls that were ended for good, oldest first. A TCP client takes SYSTEM_ERR as a
+  /// reason to send its call again.
+  std::deque<ended_call> ended_;
   std::size_t admitted_calls_ = 0;
   std::size_t admitted_bytes_ = 0;
   bool awaiting_budget_ = false;
