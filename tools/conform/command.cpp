@@ -2,6 +2,7 @@
 #include "conform/command.hpp"
 
 #include "conform/bench.hpp"
+#include "conform/client/command.hpp"
 #include "conform/report.hpp"
 #include "conform/server/command.hpp"
 
@@ -57,6 +58,7 @@ action declare_conform(CLI::App& app) {
              "machine.");
   const std::vector<subcommand> modes{
       {"server", "Play a requester, and test a server", conform::server_mode::declare},
+      {"client", "Play a server, and test the client that uses it", conform::client_mode::declare},
   };
   return add_subcommands(app, modes);
 }

@@ -81,6 +81,15 @@ const guarded_buffer& link::expose_for_write(std::size_t size) {
   return expose(size, fabric::use::remote_write);
 }
 
+void link::revoke(const guarded_buffer& exposed) {
+  if (failure_)
+    return;
+  const auto entry = std::ranges::find(exposed_, exposed.memory_.data(),
+                                       [](const held& each) { return each.memory.data(); });
+  if (!pair_->revoke(entry->pin, exposed.segment.handle, *this))
+    ++unfinished_;
+}
+
 void link::write(wire::segment target, byte_view data) {
   if (failure_ || data.empty())
     return;

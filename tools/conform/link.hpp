@@ -73,6 +73,8 @@ public:
   /// These two throw `exception` if the memory cannot be registered.
   const guarded_buffer& expose_for_read(byte_view content);
   const guarded_buffer& expose_for_write(std::size_t size);
+  /// Ends the peer's access, once, by the time of the next `flush`. The content stays readable.
+  void revoke(const guarded_buffer& exposed);
 
   /// Posts an RDMA Write of `data` at the start of `target`, whatever the length of that.
   void write(wire::segment target, byte_view data);

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "requester.hpp"
+
+#include <algorithm>
+
+namespace rpcrdma::conform::faulty {
+namespace {
+
+constexpr std::size_t own_size = 4096;
+constexpr std::uint32_t asked_credits = 8;
+constexpr std::uint32_t jukebox = 10008;
+
+void require(bool condition, const std::string& complaint) {
+  if (!condition)
+    throw std::runtime_error(complaint);
+}
+
+/// Which of the discard cases a message that does not decode belongs to.
+std::string_view kind_of_bad(byte_view data) {
+  if (data.size() < wire::min_header_size)
+    return "short";
+  if (wire::load32(data.data() + 4) != 1)
+    return "version";
+  constexpr std::array<std::string_view, 6> by_procedure{"list", "list",  "msgp",
+                                                         "done", "error", "procedure"};
+  return by_procedure.at(std::min(wire::load32(data.data() + 12), 5U));
+}
+
+} // namespace
+
+// Connections.
+
+wire::private_data requester::understand(bytes data) const {
+  if (data.empty() && has("8797.size.absent"))
+    return {false, own_size, own_size};
+  if (data.size() >= 8) {
+    if (has("8797.size.foreign"))
+      wire::store32(data.data(), 0xf6ab0e18);
+    if (has("8797.size.version"))
+      data[4] = std::byte{1};
+    if (has("8797.size.offset"))
+      wire::store32(wire::store32(data.data(), 0xf6ab0e18),
+                    0x01000000 | (wire::load32(&data[4]) & 0xffffU));
+    require(!has("8797.size.reserved-bits") || data[5] <= std::byte{1}, "unknown flags");
+  }
+  return wire::find_private_data(data).value_or(wire::private_data());
+}
+
+void requester::connect() {
+  const bool is_first = link_ == nullptr;
+  auto ours = wire::encode(wire::private_data{true, own_size, own_size});
+  if (has("8797.call.reserved-bits"))
+    ours[5] |= std::byte{0x80};
+  link_ = bench_.connect(server_, {.private_data = {ours.begin(), ours.end()}});
+
+  const wire::private_data theirs = understand(link_->peer_private_data());
+  if (is_first || !has("8797.size.reconnect")) {
+    call_threshold_ =
+        std::min(own_size, has("8797.size.call") ? theirs.send_size : theirs.receive_size);
+    reply_threshold_ =
+        std::min(own_size, has("8797.size.reply") ? theirs.receive_size : theirs.send_size);
+  }
+  if (is_first || !has("8166.flow.reconnect"))
+    granted_ = has("8166.flow.first-call") ? 2 : 1;
+  queued_.splice(queued_.begin(), sent_);
+}
+
+std::size_t requester::window() const {
+  return has("8166.flow.grant") && granted_ > 1 ? 4 : granted_;
+}
+
+void requester::drain() {
+  while (!queued_.empty() || !sent_.empty()) {
+    if (link_ == nullptr || link_->failure())
+      connect();
+    while (!queued_.empty() && sent_.size() < window()) {
+      sent_.splice(sent_.end(), queued_, queued_.begin());
+      send(sent_.back());
+    }
+    if (const std::optional<arrival> message = link_->receive())
+      receive(*message);
+    else
+      require(bool(link_->failure()), "no reply");
+  }
+}
+
+// Calls.
+
+void requester::offer_room(call& next, transport_message& out) {
+  std::size_t room = next.what.read_count;
+  if (room != 0 && wire::min_header_size + 128 + wire::padded(room) > reply_threshold_) {
+    room = has("8166.call.write-round-up") ? wire::padded(room) : room;
+    next.write_chunk = &link_->expose_for_write(room - (has("8166.call.write-size") ? 1 : 0));
+    out.writes = {{next.write_chunk->segment}};
+  }
+  if (next.what.listing_size != 0 && !has("8166.call.reply-room")) {
+    const std::size_t headers = has("8166.call.reply-size") ? 0 : 28;
+    next.reply_chunk = &link_->expose_for_write(headers + next.what.listing_size);
+    out.reply = chunk{next.reply_chunk->segment};
+  }
+}
+
+void requester::add_item(call& next, transport_message& out) {
+  bytes content = *next.what.item;
+  const std::size_t length = content.size();
+  const bool is_data = next.what.procedure == 7;
+  const bytes whole = xdr_writer().raw(out.payload).opaque(content).data;
+  if (is_data ? wire::min_header_size + whole.size() <= call_threshold_
+              : !has("8267.call.eligible")) {
+    out.payload = whole;
+    return;
+  }
+
+  const std::size_t start = out.payload.size() + 4;
+  out.payload = whole;
+  out.payload.resize(start);
+  if (has("8166.call.stream-round-up"))
+    out.payload.resize(start + wire::padded(length) - length);
+  if (has("8166.call.read-round-up"))
+    content.resize(wire::padded(length));
+  if (has("8166.call.read-length"))
+    content.resize(length + 8);
+  next.read_chunk = &link_->expose_for_read(content);
+  // The fault counts from the start of the transport header.
+  const std::size_t position = start + (has("8166.call.read-position") ? 52 : 0);
+  out.reads = {{static_cast<std::uint32_t>(position), next.read_chunk->segment}};
+}
+
+void requester::send(call& next) {
+  next.read_chunk = next.write_chunk = next.reply_chunk = nullptr;
+  transport_message out{
+      .xid = next.xid, .version = has("8166.call.version") ? 2U : 1U, .credits = asked_credits};
+  out.payload =
+      xdr_writer()
+          .words({next.xid + (has("8166.call.xid") ? 1000 : 0), 0,
+                  has("5531.call.header") ? 3U : 2U, 100003, 3, next.what.procedure, 0, 0, 0, 0})
+          .raw(next.what.arguments)
+          .data;
+  offer_room(next, out);
+  if (next.what.item)
+    add_item(next, out);
+  if (next.what.is_long && out.reads.empty()) {
+    bytes whole = std::exchange(out.payload, {});
+    if (has("8166.call.long-round-up"))
+      whole.resize(whole.size() - wire::padded(next.what.item->size()) + next.what.item->size());
+    next.read_chunk = &link_->expose_for_read(whole);
+    out.reads = {{0, next.read_chunk->segment}};
+    out.proc = has("8166.call.long-form") ? wire::procedure::msg : wire::procedure::nomsg;
+  }
+  bytes data = encode(out);
+  if (has("8166.call.lists") && next.read_chunk != nullptr)
+    data.resize(36);
+  link_->send(data);
+}
+
+// Replies.
+
+void requester::discard(std::string_view kind) const {
+  require(!has("8166.discard." + std::string(kind)), "a bad message has ended the call");
+}
+
+void requester::revoke(const call& answered) {
+  for (const auto& [exposed, fault] : {std::pair{answered.read_chunk, "8166.key.read-chunk"},
+                                       std::pair{answered.write_chunk, "8166.key.write-chunk"},
+                                       std::pair{answered.reply_chunk, "8166.key.reply-chunk"}})
+    if (exposed != nullptr && !has(fault))
+      link_->revoke(*exposed);
+  link_->flush();
+}
+
+bytes requester::assemble(const call& answered, const transport_message& reply) const {
+  const auto returned = [](const guarded_buffer& offered, const chunk& echo) {
+    require(total_length(echo) <= offered.segment.length, "more came back than was offered");
+    return byte_view(offered.content()).first(total_length(echo));
+  };
+  xdr_writer rpc;
+  if (answered.reply_chunk != nullptr &&
+      (reply.proc == wire::procedure::nomsg || has("8166.accept.short-reply")))
+    rpc.raw(returned(*answered.reply_chunk, reply.reply.value()));
+  else
+    rpc.raw(reply.payload);
+  if (has("8166.accept.long-reply"))
+    rpc.data.resize(std::min(rpc.data.size(), reply_threshold_));
+  if (answered.write_chunk == nullptr)
+    return rpc.data;
+
+  const byte_view data = returned(*answered.write_chunk, reply.writes.at(0));
+  require(!has("8166.accept.unused-chunk") || !data.empty(), "the Write chunk is unused");
+  require(!has("8166.accept.part-of-chunk") || data.size() == answered.what.read_count,
+          "the Write chunk is not full");
+  require(has("8166.end.bypassed-chunk") || rpc.data.size() <= 128, "the data came inline");
+  return rpc.raw(data).raw(bytes(wire::padded(data.size()) - data.size())).data;
+}
+
+void requester::receive(const arrival& message) {
+  require(!has("8166.accept.full-send") || message.data.size() < 1024, "the Send is too long");
+  require(!has("8797.accept.invalidation") || !message.invalidated, "a key was invalidated");
+  const std::optional<transport_message> reply = decode(message.data);
+  if (!reply)
+    return discard(kind_of_bad(message.data));
+  if (reply->proc == wire::procedure::nomsg && !reply->reply)
+    return discard("nomsg");
+  auto found = std::ranges::find(sent_, reply->xid, &call::xid);
+  if (found == sent_.end())
+    return discard("xid");
+  if (has("8166.accept.any-order"))
+    found = sent_.begin();
+
+  const call answered = std::move(*found);
+  sent_.erase(found);
+  granted_ = std::min(asked_credits,
+                      has("8166.flow.cut") ? std::max(granted_, reply->credits) : reply->credits);
+  if (has("8166.call.procedure") && answered.reply_chunk != nullptr)
+    link_->send(encode({.xid = answered.xid, .proc = wire::procedure::done}));
+  revoke(answered);
+  if (reply->proc == wire::procedure::error) {
+    require(
+        has(reply->error == wire::error_kind::chunk ? "8166.end.err-chunk" : "8166.end.err-vers"),
+        "RDMA_ERROR");
+    return queued_.push_front(answered);
+  }
+
+  const bytes rpc = assemble(answered, *reply);
+  xdr_reader results(rpc);
+  require(wire::load32(results.raw(24).data() + 20) == 0, "the call was refused");
+  const std::uint32_t status = answered.what.procedure == 0 ? 0 : results.word();
+  if (status == jukebox)
+    return submit(answered.what);
+  require(status == 0, "NFS error " + std::to_string(status));
+  if (answered.what.on_results)
+    answered.what.on_results(results);
+}
+
+} // namespace rpcrdma::conform::faulty

@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: BSD-3-Clause
+
+// `rpcrdma conform client`, as a user runs it.
+
+#include "support/catch.hpp"
+#include "support/process.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <deque>
+#include <filesystem>
+#include <set>
+#include <thread>
+
+namespace {
+
+using namespace rpcrdma::test;
+using namespace std::chrono_literals;
+using Catch::Contains;
+using nlohmann::json;
+
+constexpr auto whole_run = 240s;
+
+command conform(const command& flags) {
+  command words{"rpcrdma",      "conform", "client", "--listen", "iwarp://127.0.0.1:0",
+                "--mount-port", "0"};
+  words.insert(words.end(), flags.begin(), flags.end());
+  return words;
+}
+
+std::string with_fault(const std::string& id) { return "'" FAULTY_CLIENT "' " + id; }
+
+std::string download_to(const std::string& file) {
+  return "'" RPCRDMA_BIN_DIR
+         R"(/nfs3_cp' --mount-port "$RPCRDMA_MOUNT_PORT" "$RPCRDMA_URL/source" ')" +
+         file + "'";
+}
+
+std::string copy_through(const std::string& file) {
+  return download_to(file) +
+         " && '" RPCRDMA_BIN_DIR R"(/nfs3_cp' --mount-port "$RPCRDMA_MOUNT_PORT" ')" + file +
+         R"(' "$RPCRDMA_URL/copy")";
+}
+
+std::vector<std::string> all_ids() {
+  const json listed = json::parse(run({"rpcrdma", "conform", "client", "--list", "--json"}).out);
+  std::vector<std::string> ids;
+  for (const json& each : listed["cases"])
+    ids.push_back(each["id"]);
+  return ids;
+}
+
+struct results {
+  explicit results(const outcome& end)
+      : status(end.status), text(end.out), all(json::parse(end.out)) {}
+  explicit results(const command& flags) : results(run(conform(with_json(flags)), whole_run)) {}
+
+  static command with_json(command flags) {
+    flags.emplace_back("--json");
+    return flags;
+  }
+  [[nodiscard]] std::string field(const std::string& id, const char* name) const {
+    for (const json& each : all["cases"])
+      if (each["id"] == id)
+        return each.value(name, "");
+    return "no such case";
+  }
+  [[nodiscard]] int count(const char* verdict) const { return all[verdict]; }
+  [[nodiscard]] std::string stopped() const {
+    return all["stopped"].is_null() ? "" : all["stopped"].get<std::string>();
+  }
+
+  int status;
+  std::string text;
+  json all;
+};
+
+bool is_running(const std::string& id) {
+  std::error_code gone;
+  return !std::filesystem::read_symlink("/proc/" + id + "/exe", gone).empty();
+}
+
+} // namespace
+
+TEST_CASE("every case passes a client with no fault") {
+  const std::vector<std::string> ids = all_ids();
+  CHECK(ids.size() >= 20);
+  CHECK(std::set(ids.begin(), ids.end()).size() == ids.size());
+
+  const results sound({"--run", with_fault("")});
+  INFO(sound.text);
+  CHECK(sound.status == 0);
+  CHECK(sound.count("passed") == static_cast<int>(ids.size()));
+}
+
+TEST_CASE("every case fails a client with the one fault that it is about") {
+  const std::vector<std::string> ids = all_ids();
+  constexpr std::size_t at_once = 4; // They spend most of their time waiting.
+  std::deque<process> running;
+  for (std::size_t started = 0, ended = 0; ended < ids.size(); ++ended) {
+    for (; started < ids.size() && running.size() < at_once; ++started)
+      running.emplace_back(conform(
+          {"--json", "--only", ids[started], "--timeout", "2", "--run", with_fault(ids[started])}));
+    const results faulty(running.front().wait(whole_run));
+    running.pop_front();
+    const std::string& id = ids[ended];
+    INFO(faulty.text);
+    CHECK(faulty.field(id, "result") == "failed");
+    CHECK(faulty.status == 1);
+    CHECK(faulty.field(id, "expected") != faulty.field(id, "actual"));
+  }
+}
+
+TEST_CASE("nfs3_cp fails no case") {
+  const temporary_directory folder;
+  const results ours({"--run", copy_through(folder / "file")});
+  INFO(ours.text);
+  CHECK(ours.status == 0);
+  CHECK(ours.count("failed") == 0);
+  CHECK(ours.count("passed") >= 40);
+  CHECK_THAT(ours.field("8166.key.reply-chunk", "reason"), Contains("did not list the export"));
+}
+
+TEST_CASE("a failure shows the messages, decoded") {
+  const outcome end =
+      run(conform({"--only", "8166.flow.grant", "--run", with_fault("8166.flow.grant")}));
+  CHECK_THAT(end.out, Contains("FAIL  8166.flow.grant") && Contains("RFC 8166 3.3.1, MUST") &&
+                          Contains("at most 2 calls in flight") &&
+                          Contains("received RDMA_MSG xid"));
+}
+
+TEST_CASE("a workload that makes no copy skips the cases that need one") {
+  const temporary_directory folder;
+  const results some({"--only", "8166.discard.done,8166.call.read-length,8166.key.write-chunk",
+                      "--run", download_to(folder / "file")});
+  CHECK(some.status == 0);
+  CHECK(some.field("8166.key.write-chunk", "result") == "passed");
+  CHECK(some.field("8166.discard.done", "reason") == "the workload does not copy source to copy");
+  CHECK_THAT(some.field("8166.call.read-length", "reason"), Contains("no call had a Read chunk"));
+}
+
+TEST_CASE("a workload that fails is reported once, and its output stays text") {
+  const temporary_directory folder;
+  const std::string noisy = R"(printf 'a\033[2J\377<b>\nok    forged\n' >&2; exit 3)";
+  const outcome end = run(conform({"--junit", folder / "xml", "--run", noisy}));
+  CHECK(end.status == 1);
+  CHECK_THAT(end.out, Contains("no client connected: the workload exited with status 3") &&
+                          Contains(R"(a\x1b[2J\xff<b>)") && !Contains("\nok") &&
+                          Contains("0 failed"));
+  CHECK_THAT(read_file(folder / "xml"),
+             Contains("&lt;b&gt;") && !Contains("\033") && !Contains("\377"));
+
+  const results late({"--run", with_fault("") + "; " + noisy});
+  CHECK_THAT(late.stopped(), Contains("with nothing but plain replies") && Contains(R"(\xff)"));
+  CHECK(late.field("8166.call.xid", "result") == "passed");
+  CHECK(late.field("8166.flow.cut", "result") == "skipped");
+}
+
+TEST_CASE("a client that stops coming back is reported once") {
+  const results gone({"--run", R"([ "$RPCRDMA_CASE" = plain ] && )" + with_fault("")});
+  CHECK(gone.status == 1);
+  CHECK(gone.count("failed") == 0);
+  CHECK_THAT(gone.stopped(), Contains("did not come back for 8166.flow.first-call"));
+
+  // This one still connects, but gets nowhere.
+  const temporary_directory folder;
+  const std::string mark = "'" + folder / "ran" + "'";
+  const results stuck({"--only", "8797.size", "--run",
+                       "[ -e " + mark + " ] && exec " + with_fault("5531.call.header") + "; : >" +
+                           mark + "; " + with_fault("")});
+  CHECK(stuck.count("failed") == 0);
+  CHECK_THAT(stuck.stopped(), Contains("stopped working before 8797.size.absent"));
+}
+
+TEST_CASE("a workload that hangs is ended, with all that it started") {
+  const temporary_directory folder;
+  const std::string hangs = "trap '' TERM; sleep 100 & echo $! >'" + folder / "id" + "'; echo >'" +
+                            folder / "ready" + "'; wait";
+  SECTION("by the time limit") {
+    const results hung({"--run-timeout", "0.2", "--run", hangs});
+    CHECK(hung.status == 1);
+    CHECK_THAT(hung.stopped(), Contains("did not end within 0.2 s"));
+  }
+  SECTION("by a signal") {
+    process suite(conform({"--json", "--run", hangs}));
+    for (int tries = 0; tries < 3000 && !std::filesystem::exists(folder / "ready"); ++tries)
+      std::this_thread::sleep_for(10ms);
+    CHECK(results(suite.stop()).stopped() == "interrupted");
+  }
+  const std::string id = std::to_string(std::stoi(read_file(folder / "id")));
+  for (int tries = 0; tries < 500 && is_running(id); ++tries)
+    std::this_thread::sleep_for(10ms);
+  CHECK_FALSE(is_running(id));
+}
+
+TEST_CASE("without --run, it says what to run, and ends by itself") {
+  const outcome nobody = run(conform({"--wait", "0.1"}));
+  CHECK(nobody.status == 1);
+  CHECK_THAT(nobody.out, Contains("mount -t nfs -o vers=3,proto=rdma,port=") &&
+                             Contains("'127.0.0.1:/conform' /mnt") &&
+                             Contains("Waiting up to 0.1 s") &&
+                             Contains("did not start within 0.1 s"));
+
+  process suite(conform({"--only", "8166.call.data,8166.discard.msgp"}));
+  const std::string port = suite.wait_for_line("mount service on port ");
+  const std::string address = suite.wait_for_line("listening on ");
+  CHECK_THAT(suite.wait_for_line("Run the workload "), Catch::StartsWith("2 times"));
+  for (const char* id : {"8166.call.data", "8166.discard.msgp"}) {
+    CHECK(run({"/usr/bin/env", "RPCRDMA_URL=" + address + "/conform", "RPCRDMA_MOUNT_PORT=" + port,
+               FAULTY_CLIENT})
+              .status == 0);
+    CHECK(suite.wait_for_line("ok    ") == id);
+  }
+  CHECK(suite.wait().status == 0);
+}
+
+TEST_CASE("a mistake on the command line is named") {
+  const auto refusal = [](const command& words) {
+    const outcome end = run(words);
+    CHECK(end.status == 2);
+    return end.err;
+  };
+  CHECK_THAT(refusal({"rpcrdma", "conform", "client"}), Contains("--listen"));
+  CHECK_THAT(refusal({"rpcrdma", "conform", "client", "--listen", "tcp://127.0.0.1:0"}),
+             Contains("rdma://"));
+  CHECK_THAT(refusal(conform({"--only", "nothing"})), Contains("no case"));
+  CHECK_THAT(refusal(conform({"--run", ""})), Contains("--run"));
+}

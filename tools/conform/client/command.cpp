@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "conform/client/command.hpp"
+
+#include "conform/client/suite.hpp"
+
+#include <CLI/CLI.hpp>
+
+namespace rpcrdma::conform::client_mode {
+
+cli::action declare(CLI::App& app) {
+  const auto chosen = std::make_shared<settings>();
+  const CLI::Option* listen =
+      cli::add_url(app, "--listen", chosen->listen,
+                   "Where the client connects: rdma://HOST[:PORT] or iwarp://HOST[:PORT]");
+  app.add_option("--mount-port", chosen->mount_port, "The TCP port of MOUNT; 0 picks one")
+      ->type_name("PORT")
+      ->capture_default_str();
+  const CLI::Option* command =
+      app.add_option("--run", chosen->command,
+                     "The workload, for sh -c; without it, you are told what to run")
+          ->type_name("COMMAND");
+  const auto add_seconds = [&](const std::string& name, double& value, const std::string& help) {
+    app.add_option(name, value, help)
+        ->check(CLI::Range(0.001, 86400.0).description(""))
+        ->type_name("SECONDS")
+        ->capture_default_str();
+  };
+  add_seconds("--run-timeout", chosen->run_timeout, "How long one run of the workload may take");
+  add_seconds("--wait", chosen->wait, "Without --run, how long to wait for the first connection");
+  add_report_flags(app, chosen->report);
+  add_bench_flags(app, chosen->bench);
+  app.footer("The workload runs once for most cases. It connects, lists the export, copies the "
+             "file source\n"
+             "to copy, and disconnects. COMMAND finds the export in RPCRDMA_URL, RPCRDMA_HOST, "
+             "RPCRDMA_PORT,\n"
+             "RPCRDMA_MOUNT_PORT and RPCRDMA_EXPORT, or in RPCRDMA_MOUNT_SOURCE and "
+             "RPCRDMA_MOUNT_OPTIONS\n"
+             "for mount(8). RPCRDMA_CASE names the case.\n\n"
+             "The cases send what ordinary servers never do, and can crash a faulty client. Use a "
+             "test machine.");
+
+  return [=] {
+    if (listen->count() == 0 && !chosen->report.list)
+      throw CLI::RequiredError("--listen");
+    if (chosen->listen.scheme == scheme::tcp)
+      throw CLI::ValidationError("--listen must be rdma://HOST or iwarp://HOST");
+    if (command->count() != 0 && chosen->command.empty())
+      throw CLI::ValidationError("--run needs a command");
+    return run_suite(*chosen);
+  };
+}
+
+} // namespace rpcrdma::conform::client_mode

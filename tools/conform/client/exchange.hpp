@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// A client's connection, and the calls on it: how one is put together and how it is answered. It
+// makes the best of a faulty call, and leaves the judging to the cases.
+
+#include "conform/client/memory_export.hpp"
+#include "conform/link.hpp"
+#include "conform/message.hpp"
+
+#include <memory>
+
+namespace rpcrdma::conform::client_mode {
+
+struct peer_connection {
+  /// `ours` is the private data that `accepted` has sent.
+  peer_connection(std::unique_ptr<link> accepted, byte_view ours);
+
+  [[nodiscard]] bool is_open() const noexcept { return !line->failure(); }
+
+  std::unique_ptr<link> line;
+  std::size_t call_threshold = 0;
+  std::size_t reply_threshold = 0;
+  bool takes_invalidation = false; ///< The client has set R.
+
+  std::uint64_t calls = 0;
+  std::uint64_t replies = 0;
+  /// The most calls that the client may have sent in all. It may not yet have seen a reply, so this
+  /// is the largest sum, over the replies, of a reply's ordinal and its grant.
+  std::uint64_t allowance = 1;
+};
+
+struct reply_form {
+  std::uint32_t limit = UINT32_MAX; ///< See `memory_export::answer`.
+  bool inline_if_it_fits = false;   ///< Otherwise an offered Reply chunk is used, as Linux does.
+  bool bypass_write_chunk = false;  ///< Leaves the result in the stream, which breaks the rules.
+  std::optional<wire::remote_key> invalidate{};
+};
+
+/// One Send from the client, and ours in return.
+class exchange {
+public:
+  /// The bytes of a Read chunk, and where they belong.
+  struct pulled_chunk {
+    std::uint32_t position = 0;
+    std::size_t length = 0;
+  };
+
+  /// Pulls the Read chunks, which waits.
+  exchange(peer_connection& from, bytes arrived);
+
+  /// Answers with `result`, or with ERR_CHUNK if the call has offered too little room for it.
+  void reply(rpc_reply result, std::uint32_t grant, const reply_form& form = {});
+  /// Answers with RDMA_ERROR.
+  void refuse(wire::error_kind why, std::uint32_t grant);
+  /// Sends something that is not the answer.
+  void send_aside(bytes data);
+
+  /// An RDMA_MSG for this call, with its Write list and Reply chunk returned unused.
+  [[nodiscard]] transport_message blank_reply(std::uint32_t grant) const;
+  [[nodiscard]] bool is(std::uint32_t procedure) const noexcept {
+    return nfs && nfs->procedure == procedure;
+  }
+  [[nodiscard]] bool has_write_chunk() const noexcept;
+  [[nodiscard]] bool has_reply_chunk() const noexcept;
+  /// The Read list's segments, then the Write list's, then the Reply chunk's.
+  [[nodiscard]] chunk segments() const;
+  [[nodiscard]] bool names(wire::remote_key key) const;
+
+  peer_connection* connection;
+  std::chrono::steady_clock::time_point arrival_time = std::chrono::steady_clock::now();
+  bytes send;
+  wire::status status = wire::status::ok; ///< Of its transport header.
+  /// If `status` is not ok, only the fixed fields, and those only given 16 bytes.
+  transport_message header;
+  bool is_call = false; ///< It awaits an answer, and so holds a credit.
+  std::uint64_t ordinal = 0;
+  std::uint64_t allowance = 0; ///< The connection's, when it arrived.
+
+  std::optional<std::size_t> long_call_size; ///< Of the position-zero chunk.
+  std::vector<pulled_chunk> reduced;         ///< The other Read chunks.
+  std::size_t stream_size = 0;               ///< Of the RPC message without those.
+  bool is_whole = false;                     ///< Every Read chunk has been pulled.
+  bytes rpc; ///< The RPC message. Once it is answered, only the start is kept.
+  std::optional<nfs_call> nfs;
+
+  std::vector<bytes> sent;
+  bool is_answered = false;
+
+private:
+  void assemble();
+  void fill(chunk& returned, const chunk& offered, byte_view data) const;
+  void conclude(const transport_message& answer, std::optional<wire::remote_key> invalidate = {});
+};
+
+} // namespace rpcrdma::conform::client_mode

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// One run of the workload, against a fresh export and on connections of its own. A case takes the
+// calls that it wants, and answers them in its own way. The others are answered plainly.
+
+#include "conform/bench.hpp"
+#include "conform/client/exchange.hpp"
+#include "conform/client/mount_service.hpp"
+#include "conform/client/workload.hpp"
+
+#include <set>
+
+namespace rpcrdma::conform::client_mode {
+
+/// RFC 8797's message.
+[[nodiscard]] bytes advertise(std::size_t send_size, std::size_t receive_size,
+                              bool remote_invalidation = false);
+
+/// The defaults are those of the plain run. Its low thresholds bring out the most chunks.
+struct run_plan {
+  export_shape shape{};
+  bytes private_data = advertise(1024, 1024);
+  std::uint32_t grant = 8;
+  /// Only the copy can show whether the client has passed.
+  bool needs_copy = false;
+};
+
+/// What the workload does when nothing unusual happens to it.
+struct habits {
+  bool copies = false;
+  std::set<std::uint32_t> repeats{}; ///< Procedures that it calls twice for the same thing.
+};
+
+/// What outlasts a run.
+struct stage {
+  bench* home = nullptr;
+  mount_service* mounts = nullptr;
+  std::string command{}; ///< Empty if the user runs the workload.
+  std::vector<std::string> variables{};
+  duration run_limit{};
+  duration arrival_limit{}; ///< With no command: how long the client may take to connect.
+  std::uint32_t generation = 0;
+  habits usual{};
+};
+
+class run {
+public:
+  using filter = std::function<bool(const exchange&)>;
+
+  /// Starts the workload. `name` is what it finds in RPCRDMA_CASE.
+  run(stage& setting, run_plan chosen, const std::string& name);
+
+  /// The next call. Null once the run is over.
+  [[nodiscard]] exchange* next();
+  /// Answers calls until one passes `wanted`. If none does, the case is skipped for `otherwise`.
+  exchange& await(const filter& wanted, const std::string& otherwise);
+  /// `first`, and the calls that follow on its connection while none is answered: it waits a second
+  /// for `enough` in all, and then a moment for any more.
+  [[nodiscard]] std::vector<exchange*> gather(exchange& first, std::size_t enough);
+  /// With what the export has to say.
+  void answer(exchange& call, const reply_form& form = {});
+  /// Answers calls until the run is over. It may be called again.
+  void finish();
+
+  /// Takes in calls, and answers none, until `done`. False if the time ran out.
+  bool wait(const std::function<bool()>& done, duration limit);
+  /// Long enough for a client to act on what it has been sent.
+  void linger();
+  /// The client is not to blame for the end of this connection, and may take its time to return.
+  void disconnect(peer_connection& which);
+
+  [[nodiscard]] const std::deque<exchange>& exchanges() const noexcept { return exchanges_; }
+  [[nodiscard]] const std::deque<peer_connection>& connections() const noexcept { return peers_; }
+  [[nodiscard]] const memory_export& files() const noexcept { return files_; }
+  [[nodiscard]] const stage& setting() const noexcept { return *stage_; }
+  [[nodiscard]] bool reads_source(const exchange& call) const noexcept;
+  /// The first later call with the same procedure, file and offset.
+  [[nodiscard]] const exchange* repeat_of(const exchange& call) const noexcept;
+
+  // Once it is over.
+  [[nodiscard]] bool has_overrun() const noexcept { return !overrun_.empty(); }
+  /// It ended in time, and no command has reported a failure.
+  [[nodiscard]] bool ended_well() const noexcept;
+  /// It also made the copy, if it usually does.
+  [[nodiscard]] bool is_complete() const noexcept;
+  /// How it ended, with the state of the copy and the command's last output.
+  [[nodiscard]] std::string describe_end() const;
+  [[nodiscard]] habits observed_habits() const;
+
+  run_plan plan; ///< A case may change the grant, and the private data of later connections.
+
+private:
+  using time_point = std::chrono::steady_clock::time_point;
+
+  void take_in();
+  [[nodiscard]] bool has_news() const;
+  [[nodiscard]] bool is_over();
+  [[nodiscard]] bool client_has_left(time_point now);
+  void overrun(std::string how, time_point now);
+
+  stage* stage_;
+  memory_export files_;
+  std::optional<workload> command_;
+  std::deque<peer_connection> peers_;
+  std::deque<exchange> exchanges_;
+  std::deque<exchange*> untaken_;
+  time_point deadline_;
+  time_point last_connected_;
+  bool awaits_return_ = false;
+  std::string overrun_; ///< Which limit it has passed.
+  bool over_ = false;
+};
+
+} // namespace rpcrdma::conform::client_mode

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "conform/client/suite.hpp"
+
+#include "common/console.hpp"
+#include "conform/client/cases.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ctime>
+
+namespace rpcrdma::conform::client_mode {
+namespace {
+
+/// Where a client finds us.
+struct meeting_place {
+  meeting_place(url listening, std::uint16_t mount)
+      : address(std::move(listening)), mount_port(mount) {
+    const std::string numeric = address.resolve().front().host();
+    is_wildcard = numeric == "0.0.0.0" || numeric == "::";
+    is_ipv6 = numeric.find(':') != std::string::npos;
+    address.host = numeric;
+    address.path.clear();
+  }
+
+  /// As mount(8) wants it.
+  [[nodiscard]] std::string source() const {
+    return fmt::format("{}{}{}:{}", is_ipv6 ? "[" : "", address.host, is_ipv6 ? "]" : "",
+                       export_path);
+  }
+  [[nodiscard]] std::string mount_options() const {
+    return fmt::format("vers=3,proto=rdma{0},port={1},mountproto=tcp{0},mountport={2},"
+                       "nolock,noacl,soft,retry=0",
+                       is_ipv6 ? "6" : "", address.port, mount_port);
+  }
+
+  url address;
+  std::uint16_t mount_port;
+  bool is_wildcard = false;
+  bool is_ipv6 = false;
+};
+
+std::vector<std::string> variables_for(meeting_place place) {
+  if (place.is_wildcard)
+    place.address.host = place.is_ipv6 ? "::1" : "127.0.0.1";
+  return {"RPCRDMA_URL=" + place.address.to_string() + export_path,
+          "RPCRDMA_HOST=" + place.address.host,
+          fmt::format("RPCRDMA_PORT={}", place.address.port),
+          fmt::format("RPCRDMA_MOUNT_PORT={}", place.mount_port),
+          fmt::format("RPCRDMA_EXPORT={}", export_path),
+          "RPCRDMA_MOUNT_SOURCE=" + place.source(),
+          "RPCRDMA_MOUNT_OPTIONS=" + place.mount_options()};
+}
+
+std::string instructions(const meeting_place& place, std::size_t runs, double wait) {
+  return fmt::format(
+      R"(
+Run the workload {0} time{1}, 2 s apart: list {2}, copy its file source to copy, and disconnect.{3}
+With the Linux client, as root:
+
+  for run in $(seq {0}); do
+    mount -t nfs -o {4} '{5}' /mnt &&
+      {{ ls /mnt >/dev/null && cp /mnt/source /mnt/copy; umount /mnt; }}
+    sleep 2
+  done
+
+With nfs3_cp:
+
+  file=$(mktemp); for run in $(seq {0}); do
+    nfs3_cp --mount-port {6} '{7}{2}/source' "$file" &&
+      nfs3_cp --mount-port {6} "$file" '{7}{2}/copy'
+    sleep 2
+  done
+
+Waiting up to {8:g} s for a client (--wait).
+
+)",
+      runs, runs == 1 ? "" : "s", export_path,
+      place.is_wildcard ? "\nPut this host's address in place of " + place.address.host + "." : "",
+      place.mount_options(), place.source(), place.mount_port, place.address.to_string(), wait);
+}
+
+duration from_seconds(double time) {
+  return std::chrono::duration_cast<duration>(std::chrono::duration<double>(time));
+}
+
+/// Runs the workload once with nothing unusual, and then once for each case that needs it.
+class conductor {
+public:
+  conductor(stage& setting, const case_list& cases, report& results)
+      : stage_(&setting), cases_(&cases), results_(&results) {}
+
+  void conduct() {
+    if (!run_plain())
+      return;
+    stage_->arrival_limit = stage_->run_limit;
+    for (const client_case& each : *cases_)
+      if (each.plan && results_->wants(each.info.id) && !run_case(each))
+        return;
+  }
+
+private:
+  bool stop(const std::string& reason) {
+    results_->stop(reason);
+    return false;
+  }
+
+  bool run_plain() {
+    run plain(*stage_, {}, "plain");
+    plain.finish();
+    if (plain.connections().empty())
+      return stop("no client connected: " + plain.describe_end());
+    for (const client_case& each : *cases_)
+      if (!each.plan && results_->wants(each.info.id))
+        results_->add(each.info.id, judge([&] { each.body(plain); }));
+    stage_->usual = plain.observed_habits();
+    return plain.ended_well() || stop("with nothing but plain replies, " + plain.describe_end());
+  }
+
+  bool run_case(const client_case& which) {
+    const std::string& id = which.info.id;
+    if (which.plan->needs_copy && !stage_->usual.copies) {
+      results_->add(
+          id, {.verdict = verdict::skipped, .reason = "the workload does not copy source to copy"});
+      return true;
+    }
+
+    std::optional<run> own(std::in_place, *stage_, *which.plan, id);
+    outcome result = judge([&] { which.body(*own); });
+    own->finish();
+    if (own->connections().empty())
+      return stop(fmt::format("the client did not come back for {}: {}", id, own->describe_end()));
+
+    // A run that failed before it reached the file may be the doing of an earlier case.
+    const bool is_in_doubt =
+        !own->is_complete() && std::ranges::none_of(own->exchanges(), [&](const auto& each) {
+          return own->reads_source(each);
+        });
+    own.reset();
+    if (is_in_doubt) {
+      run control(*stage_, {}, "plain");
+      control.finish();
+      if (!control.is_complete())
+        return stop(fmt::format("the client stopped working before {}: with plain replies too, {}",
+                                id, control.describe_end()));
+    }
+    results_->add(id, std::move(result));
+    return true;
+  }
+
+  stage* stage_;
+  const case_list* cases_;
+  report* results_;
+};
+
+} // namespace
+
+int run_suite(const settings& chosen) {
+  const case_list cases = all_cases();
+  std::vector<case_info> infos;
+  std::ranges::transform(cases, std::back_inserter(infos), &client_case::info);
+  report results(chosen.report, "client", chosen.report.list ? "" : chosen.listen.to_string(),
+                 infos);
+  if (chosen.report.list)
+    return results.list();
+
+  catch_interrupts();
+  bench home(chosen.bench);
+  const url listening = home.listen(chosen.listen);
+  mount_service mounts(listening.resolve().front(), chosen.mount_port);
+  const meeting_place place(listening, mounts.port());
+
+  // With --json, standard output holds nothing else.
+  std::FILE* console = chosen.report.json ? stderr : stdout;
+  fmt::print(console, "mount service on port {}\nlistening on {}\n", place.mount_port,
+             place.address.to_string());
+  if (chosen.command.empty()) {
+    const auto own_runs = std::ranges::count_if(
+        cases, [&](const auto& each) { return each.plan && results.wants(each.info.id); });
+    fmt::print(console, "{}",
+               instructions(place, 1 + static_cast<std::size_t>(own_runs), chosen.wait));
+  }
+  cli::flush_output();
+
+  // The generation is also the files' time, so no cache from an earlier suite passes for fresh.
+  stage setting{.home = &home,
+                .mounts = &mounts,
+                .command = chosen.command,
+                .variables = variables_for(place),
+                .run_limit = from_seconds(chosen.run_timeout),
+                .arrival_limit = from_seconds(chosen.wait),
+                .generation = static_cast<std::uint32_t>(std::time(nullptr) % 1'000'000 * 1000)};
+  try {
+    conductor(setting, cases, results).conduct();
+  } catch (const std::runtime_error& failure) {
+    results.stop(failure.what());
+  }
+  const int status = results.finish();
+  home.finish_recording();
+  return status;
+}
+
+} // namespace rpcrdma::conform::client_mode
