@@ -31,6 +31,11 @@ bool is_whole_call(const message_body& call) noexcept {
                       decoded != wire::status::ok ? wire::describe(decoded) : "its XID differs")};
 }
 
+[[gnu::cold, gnu::noinline]] error ragged_reply(std::size_t size) {
+  return {errc::bad_reply,
+          fmt::format("the reply has {} bytes, which is not whole XDR words", size)};
+}
+
 } // namespace
 
 bool pending_call::survey(const call_options& options, const connection_options& limits) {
@@ -127,6 +132,8 @@ error pending_call::assemble_reply(event_loop& loop, const binding* rules) {
                                    : wire::decode(stream.parts.front().bytes.bytes(), outcome);
   if (decoded != wire::status::ok || outcome.xid != xid)
     return unusable_header(decoded);
+  if (stream.size % 4 != 0) [[unlikely]]
+    return ragged_reply(stream.size);
 
   if (rules != nullptr && !stream.placed.empty() && outcome.succeeded() &&
       !splice_results(*rules, header, answer.body(), wire::encoded_size(outcome)))

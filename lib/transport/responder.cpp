@@ -265,8 +265,8 @@ void responder::dispatch(exchange& call) {
     reject(call, "a Read chunk lies in its RPC header");
     return;
   }
-  if (decoded != wire::status::ok) {
-    answer_bad_rpc_header(call, decoded);
+  if (decoded != wire::status::ok || stream.size % 4 != 0) { // XDR comes in whole words.
+    answer_bad_rpc_header(call, decoded != wire::status::ok ? decoded : wire::status::truncated);
     return;
   }
   if (const char* fault = stream.items.empty() ? nullptr : check_chunks(call)) {

@@ -190,7 +190,7 @@ std::string scenario::close() {
 
   for (const test::simulation::host* each : {&hosts_.client, &hosts_.server})
     for (const counter& figure : each->context.counters())
-      if (figure.value != 0)
+      if (figure.value != 0 && !figure.is_gauge)
         seen_->events[figure.name] += figure.value;
   for (const sim::incident& each : hosts_.network.incidents())
     ++seen_->incidents[each];

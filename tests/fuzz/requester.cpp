@@ -56,6 +56,8 @@ private:
       client_->cancel(in_->pick(calls_).id);
     else if (what == 5)
       pass_time(*in_, hosts_.network);
+    else if (what == 15 && in_->one_in(4))
+      take_or_return_pool();
     else if (peer_)
       misbehave(what);
   }
@@ -101,11 +103,19 @@ private:
         [this, xid](const error& failure, reply got) { on_outcome(xid, failure, std::move(got)); });
   }
 
+  void take_or_return_pool() {
+    if (!std::exchange(hoard_, {}).empty())
+      return;
+    while (hoard_.size() < small_budget / 4096)
+      hoard_.push_back(hosts_.client.context.try_allocate(4096));
+  }
+
   void on_outcome(std::uint32_t xid, const error& failure, reply got) {
     made_call& call = calls_[xid];
     ++call.completions;
     if (!failure) {
       require(got.header().xid == xid, "a call got another's reply");
+      require(got.body().size() % 4 == 0, "a reply is not whole words");
       if (!call.items.empty())
         std::ignore = got.splice(32, call.items.front());
       require(test::flat(got.body()).size() >= 20, "a reply is shorter than an RPC header");
@@ -233,6 +243,7 @@ private:
     arrival_.reset();
     listener_.reset();
     fetched_.clear();
+    hoard_.clear();
     const std::string fault = hosts_.close();
     require(fault.empty(), fault);
   }
@@ -247,6 +258,7 @@ private:
   std::vector<buffer> fetched_;
 
   std::deque<made_call> calls_; ///< By XID.
+  std::vector<buffer> hoard_;
   std::optional<client> client_;
 };
 

@@ -222,7 +222,6 @@ private:
   // Afterwards.
 
   void require_service() {
-    holding_ = false;
     test::call_record record;
     const byte_string arguments = test::echo_arguments({1000}, 1000);
     client good(*hosts_.client.engine, server_->address(),
@@ -247,6 +246,7 @@ private:
 
   void finish() {
     hosts_.network.run();
+    holding_ = false;
     held_.clear();
     peer_.reset();
     hosts_.network.run();

@@ -190,6 +190,22 @@ TEST_CASE("a chunk that an empty result passed on goes to the next", "[8166-33]"
   CHECK(record.echoed(join(from_words({2, 0}), xdr_opaque(patterned(5)))));
 }
 
+TEST_CASE("a reply that is not whole words fails its call") {
+  scripted_responder rig;
+  const bool is_long = GENERATE(false, true);
+  const call_record& record = rig.start(byte_string(), {.max_reply = is_long ? 9000U : 0U});
+  const wire::header call = rig.next_call();
+  const byte_string ragged = join(from_words(reply_words(call.xid)), patterned(3));
+  header_words header{call.xid};
+  if (is_long) {
+    header.proc = 1;
+    header.reply = chunk_entry({rig.place(reply_segment(call), ragged)});
+  }
+  rig.peer->send(header.with({}, is_long ? byte_string() : ragged));
+  rig.wait([&] { return record.done(); });
+  CHECK(record.failure == errc::bad_reply);
+}
+
 TEST_CASE("a reply may use an offered Reply chunk or not", "[8166-29][8166-38]") {
   scripted_responder rig;
   for (const std::uint32_t proc : {0U, 1U}) {

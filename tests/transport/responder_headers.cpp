@@ -81,6 +81,17 @@ TEST_CASE("a bad RPC header gets an RPC-level answer", "[8166-47][5531-03][5531-
   CHECK(rig.served == 0);
 }
 
+TEST_CASE("a call that is not whole words is garbage, and reaches no handler") {
+  scripted_requester rig;
+  const byte_string ragged = join(from_words(call_words(1)), patterned(GENERATE(1U, 2U, 7U)));
+  const byte_string garbage_args = header_words{}.with({1, 1, 0, 0, 0, 4});
+  CHECK(rig.exchange(header_words{}.with({}, ragged)) == garbage_args);
+  CHECK(rig.exchange(header_words{.proc = 1, .reads = read_entry(0, rig.readable(ragged))}.with(
+            {})) == garbage_args);
+  CHECK(rig.served == 0);
+  CHECK(rig.serves_a_call());
+}
+
 TEST_CASE("a server sends no more than the client can receive",
           "[8166-08][8166-09][8797-07][8797-08]") {
   const auto [private_data, limit] = GENERATE(table<word_string, std::size_t>({
