@@ -134,7 +134,7 @@ TEST_CASE("--pcap holds whole IP packets, with an MPA frame at the start of each
     const conform::byte_view packet = in.raw(to_words(in.raw(16))[2]);
     const word_string words = to_words(packet);
     REQUIRE(words[0] == (0x45000000 | packet.size()));
-    if ((words[5] & 0xffffU) != address.port())
+    if ((words[5] & 0xffffU) != address.port)
       continue;
     requests += conform::to_text(packet.subspan(40)).starts_with("MPA ID Req Frame") ? 1U : 0U;
     // After TCP: the FPDU's length and DDP header, the transport header, and the RPC header.
