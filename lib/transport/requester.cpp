@@ -268,7 +268,7 @@ void requester::on_reply(const wire::header& header, std::span<const std::byte> 
   }
   reply answer;
   body_of(answer.body()).append(payload);
-  if (wire::is_plain_success(payload)) [[likely]] {
+  if (payload.size() % 4 == 0 && wire::is_plain_success(payload)) [[likely]] {
     call->state = call_state::finished;
     pump();
     complete(*call, std::move(answer));

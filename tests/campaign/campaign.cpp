@@ -34,13 +34,14 @@ public:
     for (const int each : fatal)
       sigaction(each, &before[std::size_t(each)], nullptr);
   }
+  static void say() noexcept { std::ignore = ::write(STDERR_FILENO, text.data(), text.size()); }
   static inline std::string text;
 
 private:
   static constexpr std::array fatal{SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE};
 
   static void on_signal(int number) {
-    std::ignore = ::write(STDERR_FILENO, text.data(), text.size());
+    say();
     sigaction(number, &before[std::size_t(number)], nullptr);
     std::ignore = std::raise(number);
   }
@@ -107,6 +108,10 @@ void print(const tally& seen) {
 }
 
 } // namespace
+
+// The sanitizers end a process with no signal. They call these first.
+extern "C" [[gnu::visibility("default")]] void __asan_on_error() { last_words::say(); }
+extern "C" [[gnu::visibility("default")]] void __ubsan_on_report() { last_words::say(); }
 
 TEST_CASE("no mix of calls and faults loses, repeats, corrupts or leaks anything", "[seeds]") {
   std::uint64_t first = 1;
