@@ -65,6 +65,7 @@ enum class fault {
   omits_reply_chunk,
   overruns_chunk,
   one_chunk_only,
+  swaps_later_results,
   needs_chunk_per_read,
   long_reply_unreduced,
   links_ineligible,

@@ -144,6 +144,9 @@ std::vector<std::optional<xdr_item>> mock_exchange::pair_results(const mock_repl
 
 conform::transport_message mock_exchange::place(const mock_reply& reply, std::size_t threshold) {
   conform::transport_message out{.xid = call_.xid};
+  const bool swaps = fault_ == fault::swaps_later_results && call_.writes.size() > 2;
+  if (swaps)
+    std::swap(call_.writes[1], call_.writes[2]);
   const conform::byte_view whole = reply.data;
   conform::xdr_writer stream;
   std::size_t kept_from = 0;
@@ -160,6 +163,8 @@ conform::transport_message mock_exchange::place(const mock_reply& reply, std::si
     stream.raw(whole.subspan(kept_from, offset - kept_from));
     kept_from = offset + (fault_ == fault::leaves_round_up ? length : wire::padded(length));
   }
+  if (swaps)
+    std::swap(out.writes[1], out.writes[2]);
   stream.raw(whole.subspan(kept_from));
   if (fault_ == fault::omits_round_up && !reply.results.empty())
     stream.data.resize(reply.results.back().offset + reply.results.back().length);

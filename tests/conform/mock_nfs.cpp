@@ -88,8 +88,10 @@ private:
     if (chunk != chunks_.end() && !(is_link && fault_ == fault::links_ineligible)) {
       const bool exact = chunk->length == length;
       const bool rounded = chunk->length == wire::padded(length);
-      if (fault_ == fault::fills_short_chunk && chunk->length < length)
+      if (fault_ == fault::fills_short_chunk && chunk->length < length) {
+        chunks_.erase(chunk);
         return conform::bytes(length);
+      }
       if (!(exact || rounded) || (fault_ == fault::demands_round_up && !rounded) ||
           (fault_ == fault::refuses_round_up && !exact))
         conform::fail("a chunk of the item's length", "another");

@@ -53,7 +53,7 @@ void add_write_chunk_cases(catalogue& all) {
   all.section("RFC 8166 3.4.6");
   all.must("8166.write-chunk.whole", "8166-12 8166-13 8166-20", needs::nfs3,
            "A result fills its Write chunk, and only its length word stays inline",
-           reads_with(0, 4096, {4096}));
+           reads_with(0, 2048, {2048}));
   all.must("8166.write-chunk.odd-segments", "8166-11 8166-20", needs::nfs3,
            "Segments of any length are filled to their last byte",
            reads_with(5, 5003, {1, 2, 3, 4093, 7, 897}));
