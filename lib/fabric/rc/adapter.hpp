@@ -23,6 +23,7 @@ struct capabilities {
   bool sound_windows = false; ///< They also confine the peer to their range.
   bool send_with_invalidate = false;
   bool sink_needs_remote_rights = false;
+  bool is_siw = false; ///< So its peer probably is too.
   /// The bits of `ibv_wc::wc_flags` that report a remote invalidation.
   unsigned invalidation_flags = IBV_WC_WITH_INV;
   std::uint32_t max_sends = 0;

@@ -142,6 +142,7 @@ void driver::on_completion(const ibv_wc& entry) {
 
 void driver::deliver(const ibv_wc& entry) {
   const auto bytes = on_device_->receives.take(entry);
+  has_heard_ = true;
   std::optional<wire::remote_key> invalidated;
   if ((entry.wc_flags & invalidation_flags_) != 0) {
     invalidated = wire::remote_key{entry.invalidated_rkey};

@@ -17,6 +17,7 @@ constexpr std::uint32_t send_queue_depth = 128;
 constexpr std::size_t copy_beats_pinning_below = std::size_t{64} << 10U;
 /// A flush takes microseconds, but some drivers never finish one.
 constexpr std::chrono::milliseconds drain_limit{20};
+constexpr std::chrono::seconds max_nudge_delay{3};
 
 registration choose_mode(const queue_pair_options& options, const capabilities& device) {
   if (options.registration == registration::automatic)
@@ -70,7 +71,7 @@ driver::driver(event_loop& loop, std::unique_ptr<link> below, const queue_pair_o
                queue_pair_events& events)
     : loop_(&loop), events_(&events), options_(options), link_(std::move(below)),
       start_(loop, [this] { link_->start(*this); }), flush_(loop, [this] { flush(); }),
-      report_(loop, [this] { report_failure(); }) {
+      report_(loop, [this] { report_failure(); }), nudge_timer_(loop, [this] { nudge(); }) {
   properties_.peer = link_->peer();
   properties_.pins_memory = true;
   start_.schedule();
@@ -138,9 +139,23 @@ void driver::on_connected(std::span<const std::byte> private_data) {
   phase_ = phase::open;
   established_ = true;
   properties_.local = link_->local();
+  if (options_.exposes && on_device_->home->device().adapter()->capabilities().is_siw)
+    nudge_timer_.set(loop_->now() + nudge_delay_);
   events_->on_established(private_data);
   for (const ibv_wc& entry : std::exchange(held_back_, {}))
     on_completion(entry);
+}
+
+// A siw listener sends its MPA Reply before it listens for data, and overlooks a first Send that
+// lands in between until more arrives. So while it stays silent, it gets a few empty Writes.
+void driver::nudge() {
+  if (phase_ != phase::open || has_heard_)
+    return;
+  on_device_->sends.transfer(IBV_WR_RDMA_WRITE, {}, {.handle = wire::remote_key{1}}, nullptr);
+  flush_.schedule();
+  nudge_delay_ *= 4;
+  if (nudge_delay_ <= max_nudge_delay)
+    nudge_timer_.set(loop_->now() + nudge_delay_);
 }
 
 void driver::on_deaf(int number) {

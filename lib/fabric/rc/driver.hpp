@@ -69,6 +69,7 @@ private:
   void on_deaf(int number) override;
 
   void prepare();
+  void nudge();
   void fail(error cause);
   void fail_call(std::string_view action, int number);
   void fail_request(const ibv_wc& entry);
@@ -94,6 +95,7 @@ private:
   phase phase_ = phase::connecting;
   bool established_ = false;
   bool request_failed_ = false;
+  bool has_heard_ = false;
   error cause_;
   std::vector<ibv_wc> held_back_;
   std::vector<std::byte> ignored_send_;
@@ -101,6 +103,8 @@ private:
   detail::task start_;
   detail::task flush_;
   detail::task report_;
+  std::chrono::milliseconds nudge_delay_{10};
+  detail::timer nudge_timer_;
 };
 
 } // namespace rpcrdma::fabric::rc

@@ -95,7 +95,8 @@ public:
     can.sound_windows = can.windows && !is_rxe;
     can.send_with_invalidate =
         (can.windows || has_extensions) && device.vendor_id != broadcom_vendor;
-    can.sink_needs_remote_rights = is_iwarp && device.vendor_id != siw_vendor;
+    can.is_siw = device.vendor_id == siw_vendor;
+    can.sink_needs_remote_rights = is_iwarp && !can.is_siw;
     // rxe passes on the kernel's flag for an invalidation, which here means something else.
     if (is_rxe)
       can.invalidation_flags |= IBV_WC_IP_CSUM_OK;
