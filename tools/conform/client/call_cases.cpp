@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// What a client sends. These cases look at every message of the plain run.
+// What a client sends. All but one of these cases look at every message of the plain run.
 
 #include "conform/client/cases.hpp"
 
@@ -161,6 +161,14 @@ bool check_write_round_up(const exchange& call) {
   return true;
 }
 
+/// A client that reads whole pages asks for an odd count only after a short READ.
+void provoke_odd_read(run& during) {
+  during.answer(await_read_with_chunk(during), {.limit = memory_export::part});
+  during.finish();
+  check_each(during, check_write_round_up,
+             "no READ with a Write chunk had a count that needs round-up");
+}
+
 bool check_reply_size(const exchange& call) {
   const std::optional<std::size_t> longest = longest_reply(call);
   if (!longest || !call.has_reply_chunk())
@@ -287,12 +295,13 @@ void add_call_cases(case_list& cases) {
          {"8166-19"},
          "A Write chunk has room for the largest result."},
         check_write_size, "no READ had a Write chunk");
-  watch({"8166.call.write-round-up",
-         "RFC 8166 3.4.6.2",
-         level::should,
-         {"8166-21"},
-         "A Write chunk has no extra room for round-up."},
-        check_write_round_up, "no READ with a Write chunk had a count that needs round-up");
+  cases.push_back({{"8166.call.write-round-up",
+                    "RFC 8166 3.4.6.2",
+                    level::should,
+                    {"8166-21"},
+                    "A Write chunk has no extra room for round-up."},
+                   run_plan{.shape = {.source_size = 4096}},
+                   provoke_odd_read});
   watch({"8166.call.reply-room",
          "RFC 8166 4.3.3",
          level::must,

@@ -108,7 +108,7 @@ bytes as_unknown_error(const transport_message& reply) {
 } // namespace
 
 void add_error_cases(case_list& cases) {
-  // One READ fetches the file, and needs no chunk that a client could revoke under our reply.
+  // One READ fetches the file.
   const run_plan one_read{
       .shape = {.source_size = 601}, .private_data = advertise(4096, 4096), .needs_copy = true};
 

@@ -110,7 +110,7 @@ void add_reply_cases(case_list& cases) {
                     level::must,
                     {"8166-08"},
                     "A Send of 1024 bytes is received."},
-                   run_plan{.shape = {.source_size = fills_a_send},
+                   run_plan{.shape = {.source_size = fills_a_send, .transfer_size = 1024},
                             .private_data = advertise(4096, 4096),
                             .needs_copy = true},
                    full_send});

@@ -102,6 +102,7 @@ public:
 private:
   bool stop(const std::string& reason) {
     results_->stop(reason);
+    stopped_ = true;
     return false;
   }
 
@@ -125,32 +126,46 @@ private:
       return true;
     }
 
-    std::optional<run> own(std::in_place, *stage_, *which.plan, id);
-    outcome result = judge([&] { which.body(*own); });
-    own->finish();
-    if (own->connections().empty())
-      return stop(fmt::format("the client did not come back for {}: {}", id, own->describe_end()));
-
-    // A run that failed before it reached the file may be the doing of an earlier case.
-    const bool is_in_doubt =
-        !own->is_complete() && std::ranges::none_of(own->exchanges(), [&](const auto& each) {
-          return own->reads_source(each);
-        });
-    own.reset();
-    if (is_in_doubt) {
-      run control(*stage_, {}, "plain");
-      control.finish();
-      if (!control.is_complete())
-        return stop(fmt::format("the client stopped working before {}: with plain replies too, {}",
-                                id, control.describe_end()));
+    // A run that fails before it reaches the file may be the doing of an earlier case, or of
+    // chance. So it counts only if a plain run then works, and a second try fails too.
+    std::optional<outcome> result = attempt(which, false);
+    if (!result && !stopped_) {
+      {
+        run control(*stage_, {}, "plain");
+        control.finish();
+        if (!control.is_complete())
+          return stop(
+              fmt::format("the client stopped working before {}: with plain replies too, {}", id,
+                          control.describe_end()));
+      }
+      result = attempt(which, true);
     }
-    results_->add(id, std::move(result));
-    return true;
+    if (result)
+      results_->add(id, std::move(*result));
+    return !stopped_;
+  }
+
+  std::optional<outcome> attempt(const client_case& which, bool is_last) {
+    run own(*stage_, *which.plan, which.info.id);
+    outcome result = judge([&] { which.body(own); });
+    own.finish();
+    if (own.connections().empty()) {
+      stop(fmt::format("the client did not come back for {}: {}", which.info.id,
+                       own.describe_end()));
+      return std::nullopt;
+    }
+    const auto reads_source = [&](const exchange& each) { return own.reads_source(each); };
+    if (!is_last && !own.is_complete() && std::ranges::none_of(own.exchanges(), reads_source))
+      return std::nullopt;
+    if (result.verdict == verdict::skipped && !own.is_complete())
+      result.reason += "; " + own.describe_end();
+    return result;
   }
 
   stage* stage_;
   const case_list* cases_;
   report* results_;
+  bool stopped_ = false;
 };
 
 } // namespace
