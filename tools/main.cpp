@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/command_line.hpp"
 #include "conform/command.hpp"
+#include "doctor/command.hpp"
 #include "gateway/command.hpp"
 #include "ping/ping.hpp"
 
@@ -11,6 +12,7 @@ int main(int argc, char** argv) {
       {"gateway", "Give an NFS server on TCP an RDMA port, or the other way round",
        cli::declare_gateway},
       {"conform", "Test a server or a client against the RFCs", cli::declare_conform},
+      {"doctor", "Say what keeps RDMA from working here, and how to fix it", cli::declare_doctor},
   };
   return cli::run("rpcrdma", "Tools for RPC over RDMA", argc, argv,
                   [&](CLI::App& app) { return cli::add_subcommands(app, subcommands); });

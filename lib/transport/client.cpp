@@ -19,16 +19,6 @@ namespace {
 constexpr std::chrono::seconds lasting_connection{10};
 constexpr std::chrono::seconds callback_stall_timeout{30};
 
-std::vector<endpoint> resolve_source(const std::string& text) {
-  if (text.empty())
-    return {};
-  const bool bare_ipv6 = !text.starts_with('[') && std::ranges::count(text, ':') > 1;
-  url source(bare_ipv6 ? "[" + text + "]" : text);
-  if (bare_ipv6 || text.ends_with(']') || text.find(':') == std::string::npos)
-    source.port = 0;
-  return source.resolve();
-}
-
 [[gnu::noinline]] message start_with_credential(const wire::call_header& header) {
   return message(header);
 }

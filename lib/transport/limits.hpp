@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include <rpcrdma/address.hpp>
 #include <rpcrdma/options.hpp>
 
 #include <cstddef>
@@ -20,5 +21,7 @@ inline std::size_t max_message(const connection_options& options) noexcept {
 
 /// Throws `errc::bad_option`.
 void validate(const connection_options& options);
+/// The addresses that `connection_options::source` names. Throws `errc::bad_address`.
+[[nodiscard]] std::vector<endpoint> resolve_source(const std::string& text);
 
 } // namespace rpcrdma::detail

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace rpcrdma {
 namespace {
 
@@ -26,6 +28,16 @@ const char* to_string(registration mode) noexcept {
     break;
   }
   return "auto";
+}
+
+std::vector<endpoint> detail::resolve_source(const std::string& text) {
+  if (text.empty())
+    return {};
+  const bool bare_ipv6 = !text.starts_with('[') && std::ranges::count(text, ':') > 1;
+  url source(bare_ipv6 ? "[" + text + "]" : text);
+  if (bare_ipv6 || text.ends_with(']') || text.find(':') == std::string::npos)
+    source.port = 0;
+  return source.resolve();
 }
 
 void detail::validate(const connection_options& options) {

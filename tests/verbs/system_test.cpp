@@ -112,6 +112,8 @@ TEST_CASE("with no RDMA device, the error says how to get one") {
     CHECK(says(failure, "rdma link add"));
     CHECK(says(failure, "iwarp://"));
   }
+  CHECK(says(lab.listen_failure("127.0.0.1:20049"),
+             "127.0.0.1:20049 (port space RDMA_PS_TCP, service ID 0x0000000001064e51)"));
 }
 
 TEST_CASE("wildcard listeners serve both devices, by IPv4 and IPv6", "[.lab]") {

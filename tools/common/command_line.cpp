@@ -8,6 +8,7 @@
 #include <sched.h>
 
 #include <charconv>
+#include <cstdlib>
 #include <map>
 
 namespace rpcrdma::cli {
@@ -48,6 +49,12 @@ CLI::Option* taking_sizes(CLI::Option* option) {
       ->transform(CLI::Validator(require_decimal, ""))
       ->type_name("SIZE")
       ->capture_default_str();
+}
+
+/// CLI::Range lets "nan" through.
+std::string require_timeout(const std::string& text) {
+  const double seconds = std::strtod(text.c_str(), nullptr);
+  return seconds > 0 && seconds <= 3600 ? "" : text + " is not above 0 and at most 3600";
 }
 
 std::string require_usable_cpu(const std::string& text) {
@@ -128,6 +135,12 @@ CLI::Option* add_size(CLI::App& app, const std::string& name, std::size_t& size,
 CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::size_t>& sizes,
                        const std::string& help) {
   return taking_sizes(app.add_option(name, sizes, help));
+}
+
+CLI::Option* add_timeout(CLI::App& app, double& seconds, const std::string& help) {
+  return app.add_option("-W,--timeout", seconds, help)
+      ->check(require_timeout)
+      ->capture_default_str();
 }
 
 CLI::Option* add_url(CLI::App& app, const std::string& name, url& address,

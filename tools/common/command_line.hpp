@@ -38,6 +38,8 @@ CLI::Option* add_size(CLI::App& app, const std::string& name, std::size_t& size,
                       const std::string& help);
 CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::size_t>& sizes,
                        const std::string& help);
+/// -W and --timeout: above 0, and at most an hour.
+CLI::Option* add_timeout(CLI::App& app, double& seconds, const std::string& help);
 /// A URL that does not parse is a usage error.
 CLI::Option* add_url(CLI::App& app, const std::string& name, url& address, const std::string& help);
 CLI::Option* add_urls(CLI::App& app, const std::string& name, std::vector<url>& addresses,

@@ -2,6 +2,7 @@
 #include "gateway/sockets.hpp"
 
 #include "common/console.hpp"
+#include "fabric/iwarp/tcp_port_holder.hpp"
 
 #include <boost/asio/post.hpp>
 #include <fmt/core.h>
@@ -60,11 +61,15 @@ tcp_listener::tcp_listener(asio::io_context& io, const url& address,
                            std::function<void(tcp::socket)> on_accept)
     : address_(address), acceptor_(io), pause_(io), place_(std::move(place)),
       on_accept_(std::move(on_accept)) {
+  const endpoint local = address.resolve().front();
   try {
-    acceptor_ = tcp::acceptor(io, to_asio(address.resolve().front()));
+    acceptor_ = tcp::acceptor(io, to_asio(local));
   } catch (const boost::system::system_error& failure) {
-    const bool taken = failure.code() == asio::error::address_in_use;
-    throw exception(taken ? errc::address_in_use : errc::bad_address,
+    if (failure.code() == asio::error::address_in_use)
+      throw exception(errc::address_in_use,
+                      fmt::format("listen on {}: port {} in use: {}", address.to_string(),
+                                  local.port(), fabric::iwarp::describe_tcp_port_holder(local)));
+    throw exception(errc::bad_address,
                     fmt::format("listen on {}: {}", address.to_string(), failure.code().message()));
   }
   address_.port = acceptor_.local_endpoint().port();

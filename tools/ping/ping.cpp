@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 #include <numeric>
 #include <optional>
 
@@ -44,12 +43,6 @@ struct ping_result {
            static_cast<double>(round_trips_us.size());
   }
 };
-
-/// CLI::Range lets "nan" through.
-std::string require_timeout(const std::string& text) {
-  const double seconds = std::strtod(text.c_str(), nullptr);
-  return seconds > 0 && seconds <= 3600 ? "" : text + " is not above 0 and at most 3600";
-}
 
 ping_result measure(const ping_flags& flags) {
   const auto timeout =
@@ -137,9 +130,7 @@ action declare_ping(CLI::App& app) {
   app.add_option("-c,--count", flags->count, "How many calls to make")
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
-  app.add_option("-W,--timeout", flags->timeout, "Seconds to wait for each reply")
-      ->check(require_timeout)
-      ->capture_default_str();
+  add_timeout(app, flags->timeout, "Seconds to wait for each reply");
   app.add_option("--program", flags->program, "The RPC program to call; the default is NFS")
       ->capture_default_str();
   app.add_option("--program-version", flags->version, "Its version")->capture_default_str();

@@ -49,7 +49,7 @@ error bind_error(const char* action, const endpoint& local, int number) {
   switch (number) {
   case EADDRINUSE:
     return because(errc::address_in_use, fmt::format("port {} in use: {}", local.port(),
-                                                     describe_tcp_port_holder(local.port())));
+                                                     describe_tcp_port_holder(local)));
   case EADDRNOTAVAIL:
     return because(errc::bad_address, "no interface of this host has that address");
   case EACCES:

@@ -1,81 +1,90 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/iwarp/tcp_port_holder.hpp"
 
+#include "engine/system_files.hpp"
 #include "fabric/verbs/port_holder.hpp"
 
 #include <fmt/format.h>
+#include <netinet/in.h>
 
-#include <filesystem>
-#include <fstream>
+#include <cstring>
 #include <iterator>
 #include <set>
 #include <sstream>
-#include <vector>
 
 namespace rpcrdma::fabric::iwarp {
 namespace {
 
-/// The sockets that listen on the port, as links in /proc/PID/fd name them.
-std::set<std::string> listening_sockets(std::uint16_t port) {
+/// As /proc/net/tcp and tcp6 give it: each 32 bits as a number in this machine's byte order.
+std::string host_in_proc(const endpoint& address) {
+  sockaddr_in6 six{};
+  sockaddr_in four{};
+  std::vector<std::uint32_t> words(address.size() == sizeof six ? 4 : 1);
+  std::memcpy(&six, address.data(), sizeof six);
+  std::memcpy(&four, address.data(), sizeof four);
+  if (words.size() == 1)
+    words[0] = four.sin_addr.s_addr;
+  else
+    std::memcpy(words.data(), &six.sin6_addr, sizeof six.sin6_addr);
+  return fmt::format("{:08X}", fmt::join(words, ""));
+}
+
+/// The listening sockets that are in the way, as links in /proc/PID/fd name them.
+std::set<std::string> listening_sockets(const endpoint& wanted) {
   constexpr std::size_t local_column = 1;
   constexpr std::size_t state_column = 3;
   constexpr std::size_t inode_column = 9;
-  const std::string port_suffix = fmt::format(":{:04X}", port);
+  const std::string port_suffix = fmt::format(":{:04X}", wanted.port());
+  const std::string same_address = host_in_proc(wanted) + port_suffix;
+  const auto clashes = [&](const std::string& local) {
+    const bool is_any = local.find_first_not_of('0') == local.find(':');
+    return local.ends_with(port_suffix) &&
+           (is_any || local == same_address || verbs::is_wildcard(wanted));
+  };
   std::set<std::string> found;
-  for (const char* name : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    std::ifstream table(name);
-    for (std::string line; std::getline(table, line);) {
+  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"})
+    for (const std::string& line : detail::lines_of(table)) {
       std::istringstream row(line);
       const std::vector<std::string> columns(std::istream_iterator<std::string>(row), {});
-      if (columns.size() > inode_column && columns[local_column].ends_with(port_suffix) &&
-          columns[state_column] == "0A") // TCP_LISTEN
+      if (columns.size() > inode_column && columns[state_column] == "0A" && // TCP_LISTEN
+          clashes(columns[local_column]))
         found.insert(fmt::format("socket:[{}]", columns[inode_column]));
     }
-  }
   return found;
 }
 
-/// What can be seen of a folder, which may be another user's, or vanish meanwhile.
-std::vector<std::filesystem::path> visible_entries(const std::filesystem::path& folder) {
-  std::vector<std::filesystem::path> entries;
-  std::error_code failure;
-  for (std::filesystem::directory_iterator at(folder, failure); !failure && at != end(at);
-       at.increment(failure))
-    entries.push_back(at->path());
-  return entries;
-}
-
 std::string describe_process_with(const std::set<std::string>& sockets) {
-  for (const auto& process : visible_entries("/proc")) {
+  for (const auto& process : detail::visible_entries("/proc")) {
     const std::string pid = process.filename();
     if (pid.find_first_not_of("0123456789") != std::string::npos)
       continue;
-    for (const auto& link : visible_entries(process / "fd")) {
-      std::error_code gone;
-      if (!sockets.contains(std::filesystem::read_symlink(link, gone)))
-        continue;
-      std::string name;
-      std::getline(std::ifstream(process / "comm"), name);
-      return fmt::format("process {} ({:?}) holds it; stop that, or choose another port", pid,
-                         name);
-    }
+    for (const auto& link : detail::visible_entries(process / "fd"))
+      if (std::error_code gone; sockets.contains(std::filesystem::read_symlink(link, gone)))
+        return verbs::describe_holding_process(pid);
   }
   return {};
 }
 
+bool nfsd_listens_on(std::uint16_t port) {
+  const auto listeners = detail::lines_of("/proc/fs/nfsd/portlist");
+  return std::ranges::find(listeners, fmt::format("tcp {}", port)) != listeners.end();
+}
+
 } // namespace
 
-std::string describe_tcp_port_holder(std::uint16_t port) {
+std::string describe_tcp_port_holder(const endpoint& wanted) {
   std::string holder;
-  if (const auto sockets = listening_sockets(port); !sockets.empty()) {
+  if (const auto sockets = listening_sockets(wanted); !sockets.empty()) {
     holder = describe_process_with(sockets);
+    if (holder.empty() && nfsd_listens_on(wanted.port()))
+      holder = verbs::held_by_nfsd;
     if (holder.empty()) // An RDMA listener on siw has a TCP socket inside the kernel.
-      holder = verbs::describe_port_holder(port);
+      holder = verbs::describe_port_holder(wanted);
   }
   if (holder.empty())
-    holder = fmt::format("a TCP socket holds it; find it with \"ss -tanp sport = {}\" and stop "
-                         "it, or choose another port",
-                         port);
+    holder = fmt::format("find its holder with \"sudo ss -tanp sport = {}\" and stop it, or choose "
+                         "another port",
+                         wanted.port());
   return holder;
 }
 

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include <cstdint>
+#include <rpcrdma/address.hpp>
+
 #include <string>
 
 namespace rpcrdma::fabric::iwarp {
 
-/// Who listens on this TCP port, as far as the system shows, and how to free it.
-[[nodiscard]] std::string describe_tcp_port_holder(std::uint16_t port);
+/// Who keeps a listener off this TCP address, as far as the system shows, and how to free it.
+[[nodiscard]] std::string describe_tcp_port_holder(const endpoint& wanted);
 
 } // namespace rpcrdma::fabric::iwarp

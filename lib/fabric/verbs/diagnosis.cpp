@@ -2,20 +2,17 @@
 #include "fabric/verbs/diagnosis.hpp"
 
 #include "engine/descriptor.hpp"
+#include "fabric/iwarp/tcp_port_holder.hpp"
 #include "fabric/rc/errors.hpp"
+#include "fabric/verbs/installation.hpp"
 #include "fabric/verbs/port_holder.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <netinet/in.h>
 #include <rdma/rdma_cma.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include <cerrno>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
 
 namespace rpcrdma::fabric::verbs {
 namespace {
@@ -24,45 +21,24 @@ constexpr std::string_view how_to_get_a_device =
     "add a software device with \"rdma link add rxe0 type rxe netdev INTERFACE\", or use iwarp://, "
     "which needs none";
 
-/// What is wrong with the node for a device that sysfs describes in `folder`. Empty if nothing is.
-std::string node_fault(const std::filesystem::path& folder) {
-  const auto node = "/dev/infiniband/" + folder.filename().string();
-  std::string expected;
-  std::ifstream(folder / "dev") >> expected;
-  if (expected.empty())
-    return {};
-  struct stat found{};
-  if (::stat(node.c_str(), &found) == 0 &&
-      (!S_ISCHR(found.st_mode) ||
-       fmt::format("{}:{}", major(found.st_rdev), minor(found.st_rdev)) != expected))
-    return fmt::format("{} is not character device {}, as the kernel has it; let udev create it",
-                       node, expected);
-  if (const detail::descriptor opened(::open(node.c_str(), O_RDWR | O_CLOEXEC)); opened)
-    return {};
-  const int number = errno;
-  return fmt::format("{} cannot be opened ({}); it should be character device {}, mode 0666", node,
-                     detail::errno_text(number), expected);
-}
-
-std::string first_node_fault() {
-  std::error_code absent;
-  for (const auto& entry :
-       std::filesystem::directory_iterator("/sys/class/infiniband_verbs", absent))
-    if (auto fault = node_fault(entry.path()); !fault.empty())
-      return fault;
-  return node_fault("/sys/class/misc/rdma_cm");
-}
-
-bool machine_has_devices() {
-  std::error_code absent;
-  return !std::filesystem::is_empty("/sys/class/infiniband", absent) && !absent;
+/// What keeps this process from a device that the kernel has. Empty if nothing does.
+std::string installation_fault() {
+  const auto nodes = inspect_nodes("/");
+  for (const device_node& node : nodes)
+    if (node.found != device_node::state::usable)
+      return node.fault() + "; \"rpcrdma doctor\" gives the command that repairs it";
+  const auto provided = provided_devices();
+  for (const device_node& node : nodes)
+    if (lacks_provider(node, provided))
+      return describe_missing_provider(node) + "; install ibverbs-providers";
+  return {};
 }
 
 error no_device(std::string_view action, std::string_view otherwise) {
-  if (!machine_has_devices())
+  if (!has_devices("/"))
     return {errc::no_device,
             fmt::format("{}: this machine has no RDMA device; {}", action, how_to_get_a_device)};
-  const auto fault = first_node_fault();
+  const auto fault = installation_fault();
   return {errc::no_device, fmt::format("{}: {}", action, fault.empty() ? otherwise : fault)};
 }
 
@@ -79,25 +55,33 @@ int try_tcp_bind(const endpoint& local, bool with_port) {
 }
 
 error port_in_use(std::string_view action, const endpoint& local, bool wildcard_clash) {
-  const std::uint16_t port = local.port();
-  std::string holder = describe_port_holder(port);
-  if (holder.empty() && try_tcp_bind(local, true) == EADDRINUSE)
-    holder = fmt::format("a TCP socket holds it, and siw needs the TCP port too; find it with "
-                         "\"ss -tlnp sport = {}\" and stop it",
-                         port);
+  std::string holder = describe_port_holder(local);
+  if (holder.empty() && !wildcard_clash && try_tcp_bind(local, true) == EADDRINUSE)
+    holder = "a TCP socket holds it, and siw needs the TCP port too: " +
+             iwarp::describe_tcp_port_holder(local);
   if (holder.empty())
     holder = "find its holder with \"rdma resource show cm_id\" and stop it";
   return {errc::address_in_use,
-          fmt::format("{}: port {} in use{} (port space RDMA_PS_TCP, service ID {:#018x}): {}",
-                      action, port, wildcard_clash ? ", in a clash with a wildcard address" : "",
-                      unsigned{RDMA_PS_TCP} << 16U | port, holder)};
+          fmt::format("{}: port {} in use{}: {}", action, local.port(),
+                      wildcard_clash ? ", in a clash with a wildcard address" : "", holder)};
+}
+
+/// The kernel has found no device for `local`, or will not share its port with a wildcard.
+error explain_unavailable(std::string_view action, const endpoint& local, int number) {
+  if (try_tcp_bind(local, false) != 0)
+    return {errc::no_device,
+            fmt::format("{}: {} is not an address of this machine", action, local.host())};
+  if (number == EADDRNOTAVAIL && local.port() != 0)
+    return port_in_use(action, local, true);
+  return no_device(action, fmt::format("no RDMA device has the address {}; {}", local.host(),
+                                       how_to_get_a_device));
 }
 
 } // namespace
 
-bool is_wildcard(const endpoint& address) {
-  const auto host = address.host();
-  return host == "0.0.0.0" || host == "::";
+std::string describe_listen(const endpoint& local) {
+  return fmt::format("listening on rdma://{} (port space RDMA_PS_TCP, service ID {:#018x})",
+                     local.to_string(), unsigned{RDMA_PS_TCP} << 16U | local.port());
 }
 
 error explain_no_channel(std::string_view action, int number) {
@@ -152,20 +136,37 @@ error explain_rejection(std::string_view action, int status) {
 }
 
 error explain_bind(std::string_view action, const endpoint& local, int number) {
-  if (number == EADDRINUSE)
+  const auto because = [&](errc code, std::string_view cause) {
+    return error(code, fmt::format("{}: {}", action, cause));
+  };
+  switch (number) {
+  case EADDRINUSE:
     return port_in_use(action, local, false);
-  if (number == EACCES)
-    return {errc::bad_address,
-            fmt::format("{}: a port below 1024 needs CAP_NET_BIND_SERVICE", action)};
-  if (number != EADDRNOTAVAIL && number != ENODEV && number != ENOENT)
-    return rc::call_failure(action, number);
-  if (try_tcp_bind(local, false) != 0)
-    return {errc::no_device,
-            fmt::format("{}: {} is not an address of this machine", action, local.host())};
-  if (number == EADDRNOTAVAIL && local.port() != 0)
-    return port_in_use(action, local, true);
-  return no_device(action, fmt::format("no RDMA device has the address {}; {}", local.host(),
-                                       how_to_get_a_device));
+  case EADDRNOTAVAIL:
+  case ENODEV:
+  case ENOENT:
+    return explain_unavailable(action, local, number);
+  case EBUSY: // From InfiniBand's connection manager, which is below rdma_cm's port table.
+    return because(errc::address_in_use,
+                   fmt::format("port {} in use: another protocol listens on that service ID, "
+                               "outside rdma_cm; stop it, or choose another port",
+                               local.port()));
+  case EACCES:
+    return because(errc::bad_address, "a port below 1024 needs CAP_NET_BIND_SERVICE");
+  case EAFNOSUPPORT:
+    return because(errc::unsupported, "the kernel or the device lacks that address family");
+  case EINVAL:
+    return because(errc::bad_address, "the kernel refuses the address; a link-local one needs its "
+                                      "interface, as in [fe80::1%eth0]");
+  case ENOMEM: // Nothing is pinned yet, so RLIMIT_MEMLOCK is not the cause.
+  case ENOBUFS:
+    return because(errc::no_memory, "the kernel or the device has no room for another listener; "
+                                    "\"rdma resource show\" counts what is in use");
+  default:
+    return because(errc::fabric_failure,
+                   fmt::format("the device's driver refuses it ({}); see the kernel log",
+                               detail::errno_text(number)));
+  }
 }
 
 } // namespace rpcrdma::fabric::verbs

@@ -7,6 +7,7 @@
 #include <rpcrdma/address.hpp>
 #include <rpcrdma/error.hpp>
 
+#include <string>
 #include <string_view>
 
 namespace rpcrdma::fabric::verbs {
@@ -21,6 +22,7 @@ namespace rpcrdma::fabric::verbs {
 /// Binding to `local`, or listening on it, has failed.
 [[nodiscard]] error explain_bind(std::string_view action, const endpoint& local, int number);
 
-[[nodiscard]] bool is_wildcard(const endpoint& address);
+/// The action of a listen that fails: it gives the address, the port space and the service ID.
+[[nodiscard]] std::string describe_listen(const endpoint& local);
 
 } // namespace rpcrdma::fabric::verbs

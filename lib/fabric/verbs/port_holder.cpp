@@ -4,6 +4,8 @@
 #include "fabric/verbs/port_holder.hpp"
 
 #include "engine/descriptor.hpp"
+#include "engine/system_files.hpp"
+#include "fabric/verbs/installation.hpp"
 
 #include <fmt/format.h>
 #include <linux/netlink.h>
@@ -12,7 +14,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <fstream>
 #include <map>
 #include <span>
 #include <vector>
@@ -77,38 +78,59 @@ void dump_resources(unsigned command, std::uint32_t device, auto&& visit) {
     }
 }
 
-bool holds_port(const netlink_attributes& id, std::uint16_t port) {
+/// To rdma_cm's port table, a loopback address is a wildcard too.
+bool claims_every_address(const endpoint& address) {
+  return is_wildcard(address) || address.host() == "::1" || address.host().starts_with("127.");
+}
+
+bool is_in_the_way(const netlink_attributes& id, const endpoint& wanted) {
   // Values of the kernel's enum rdma_cm_state.
   constexpr std::uint8_t address_bound = 7;
   constexpr std::uint8_t listening = 8;
   const auto state = netlink_value<std::uint8_t>(attribute(id, RDMA_NLDEV_ATTR_RES_STATE));
-  const auto source = netlink_value<sockaddr_in>(attribute(id, RDMA_NLDEV_ATTR_RES_SRC_ADDR));
-  return (state == listening || state == address_bound) && ntohs(source.sin_port) == port &&
-         netlink_value<std::uint32_t>(attribute(id, RDMA_NLDEV_ATTR_RES_PS)) == RDMA_PS_TCP;
+  if ((state != listening && state != address_bound) ||
+      netlink_value<std::uint32_t>(attribute(id, RDMA_NLDEV_ATTR_RES_PS)) != RDMA_PS_TCP)
+    return false;
+  const auto source = netlink_value<sockaddr_storage>(attribute(id, RDMA_NLDEV_ATTR_RES_SRC_ADDR));
+  if (source.ss_family != AF_INET && source.ss_family != AF_INET6)
+    return false;
+  const endpoint held(*reinterpret_cast<const sockaddr*>(&source));
+  return held.port() == wanted.port() &&
+         (claims_every_address(held) || claims_every_address(wanted) ||
+          held.host() == wanted.host());
 }
 
 std::string describe_owner(const netlink_attributes& id) {
-  if (const auto pid = netlink_value<std::uint32_t>(attribute(id, RDMA_NLDEV_ATTR_RES_PID))) {
-    std::string name;
-    std::getline(std::ifstream(fmt::format("/proc/{}/comm", pid)), name);
-    return fmt::format("process {} ({:?}) holds it; stop that, or choose another port", pid, name);
-  }
+  if (const auto pid = netlink_value<std::uint32_t>(attribute(id, RDMA_NLDEV_ATTR_RES_PID)))
+    return describe_holding_process(std::to_string(pid));
   const auto bytes = attribute(id, RDMA_NLDEV_ATTR_RES_KERN_NAME);
   const std::string module(bytes.begin(), std::ranges::find(bytes, '\0'));
   if (module == "rpcrdma")
-    return "the kernel's nfsd holds it; stop that with \"rpc.nfsd 0\", or choose another port";
+    return std::string(held_by_nfsd);
   return fmt::format("the kernel module {} holds it; stop its service, or choose another port",
                      module);
 }
 
 } // namespace
 
-std::string describe_port_holder(std::uint16_t port) {
+bool is_wildcard(const endpoint& address) {
+  const auto host = address.host();
+  return host == "0.0.0.0" || host == "::";
+}
+
+std::string describe_holding_process(std::string_view pid) {
+  return fmt::format("process {} ({:?}) holds it; stop that, or choose another port", pid,
+                     detail::first_line(fmt::format("/proc/{}/comm", pid)));
+}
+
+std::string describe_port_holder(const endpoint& wanted) {
+  if (!has_devices("/")) // Asking would make the kernel load ib_core.
+    return {};
   std::string holder;
   const auto look_at_ids = [&](const netlink_attributes& message) {
     for (const auto& [type, entry] :
          parse_attributes(attribute(message, RDMA_NLDEV_ATTR_RES_CM_ID)))
-      if (const auto id = parse_attributes(entry); holds_port(id, port))
+      if (const auto id = parse_attributes(entry); is_in_the_way(id, wanted))
         holder = describe_owner(id);
   };
   dump_resources(RDMA_NLDEV_CMD_GET, 0, [&](const netlink_attributes& device) {

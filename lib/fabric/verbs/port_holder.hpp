@@ -1,12 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include <cstdint>
+#include <rpcrdma/address.hpp>
+
 #include <string>
+#include <string_view>
 
 namespace rpcrdma::fabric::verbs {
 
-/// Who listens on this rdma_cm port, and how to free it. Empty if the kernel shows no one.
-[[nodiscard]] std::string describe_port_holder(std::uint16_t port);
+/// Who keeps a listener off this rdma_cm address, and how to free it. Empty if the kernel shows no
+/// one.
+[[nodiscard]] std::string describe_port_holder(const endpoint& wanted);
+
+[[nodiscard]] bool is_wildcard(const endpoint& address);
+
+/// The same words for a holder in any port space.
+[[nodiscard]] std::string describe_holding_process(std::string_view pid);
+inline constexpr std::string_view held_by_nfsd =
+    "the kernel's nfsd holds it; stop that with \"rpc.nfsd 0\", or choose another port";
 
 } // namespace rpcrdma::fabric::verbs

@@ -4,6 +4,7 @@
 #include "fabric/rc/errors.hpp"
 #include "fabric/verbs/cm_link.hpp"
 #include "fabric/verbs/diagnosis.hpp"
+#include "fabric/verbs/port_holder.hpp"
 
 #include <fmt/format.h>
 
@@ -56,7 +57,7 @@ private:
   [[nodiscard]] std::string action() const { return "listening on rdma://" + local_.to_string(); }
 
   void open() {
-    const std::string doing = action();
+    const std::string doing = describe_listen(local_);
     channel_ = event_channel::of(*loop_, doing);
     cm_id id = channel_->create_id(*this, doing);
     // Otherwise [::] also claims IPv4's port, depending on a sysctl.

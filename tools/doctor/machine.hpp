@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// All that the checks know of the system, so that a test can make one up.
+
+#include <rpcrdma/error.hpp>
+#include <rpcrdma/options.hpp>
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace rpcrdma::doctor {
+
+/// The outcome of moving data through a device in one registration mode.
+struct trial {
+  error failure{};
+  std::string device{};                        ///< The one that rdma_cm chose for the address.
+  registration used = registration::automatic; ///< What `automatic` came to.
+};
+
+struct machine {
+  /// Holds sys, proc, dev, etc and lib/modules.
+  std::filesystem::path root = "/";
+  /// Each interface's IP addresses, but for link-local and loopback ones.
+  std::map<std::string, std::vector<std::string>> addresses{};
+
+  // These enter the RDMA stack, which loads the modules that it lacks. So the first two are called
+  // only once `has_verbs`, and the third only once `has_rdma_cm` too.
+  std::function<std::vector<std::string>()> provided_devices{};
+  /// In bytes, or 0 if the device does not answer.
+  std::function<unsigned(const std::string& device, unsigned port)> active_mtu{};
+  std::function<trial(const std::string& address, registration mode)> try_mode{};
+
+  [[nodiscard]] bool has_devices() const;
+  [[nodiscard]] bool has_verbs() const;
+  [[nodiscard]] bool has_rdma_cm() const;
+  [[nodiscard]] std::string release() const;
+  /// The interface that has this address, or nothing.
+  [[nodiscard]] std::string interface_of(const std::string& address) const;
+
+  /// The command that installs a package afresh, by its names in Debian and in Red Hat.
+  [[nodiscard]] std::string reinstall(const std::string& deb, const std::string& rpm) const;
+  /// The command that adds a Soft-RoCE device. With no interface, it picks one.
+  [[nodiscard]] std::string add_rxe(std::string interface = {}) const;
+};
+
+/// The real one. Each trial has `limit`.
+[[nodiscard]] machine this_machine(std::chrono::milliseconds limit);
+
+} // namespace rpcrdma::doctor

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// What only the device itself can tell.
+
+#include "doctor/machine.hpp"
+
+#include <rpcrdma/address.hpp>
+
+namespace rpcrdma::doctor {
+
+/// In bytes, or 0 if the device does not answer.
+[[nodiscard]] unsigned query_active_mtu(const std::string& device, unsigned port);
+
+/// Listens on `local` for a moment, and makes one call to itself, whose argument goes by RDMA Read
+/// and comes back by RDMA Write. No packet leaves the machine, and no other host is let in.
+[[nodiscard]] trial echo_through(const url& local, registration mode,
+                                 std::chrono::milliseconds limit);
+
+} // namespace rpcrdma::doctor
