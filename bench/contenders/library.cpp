@@ -33,7 +33,7 @@ std::span<const std::byte> take_fields(reader& from, std::size_t size,
                                        wire::describe(answer.header())));
 }
 
-void require_success(const error& failure, const reply& answer) {
+[[gnu::always_inline]] inline void require_success(const error& failure, const reply& answer) {
   if (failure || !answer.header().succeeded())
     throw_failure(failure, answer);
 }

@@ -20,8 +20,8 @@ struct call_options {
   /// binding and none given, it comes from the pool. A short result may arrive inline all the same.
   /// The span is only read during `call`.
   std::span<const buffer> results{};
-  /// Counted from `call`; one of a second or more may last 20 ms longer. `nanoseconds::max()` means
-  /// no deadline.
+  /// Counted from `call`, or in a handler from the end of the engine's pass, when the call can
+  /// leave. `nanoseconds::max()` means no deadline.
   std::chrono::nanoseconds timeout = std::chrono::seconds(60);
   /// After a lost connection the call may be sent again, with the same XID.
   bool repeatable = false;

@@ -117,16 +117,6 @@ event_loop::~event_loop() {
 
 event_loop* event_loop::current() noexcept { return loop_in_pass; }
 
-time_point event_loop::deadline_in(std::chrono::nanoseconds wait) const noexcept {
-  using std::chrono::nanoseconds;
-  using std::chrono::seconds;
-  if (wait < seconds(1) || wait > std::chrono::years(1) || virtual_now_ != nullptr)
-    return after(now(), wait);
-  timespec tick; // NOLINT(*-member-init)
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
-  return time_point(seconds(tick.tv_sec) + nanoseconds(tick.tv_nsec) + coarse_slack + wait);
-}
-
 time_point event_loop::next_timer() const noexcept {
   return timers_.empty() ? never : timers_.begin()->first;
 }
@@ -224,7 +214,7 @@ std::size_t event_loop::pass(time_point time, bool look_at_descriptors, bool sle
   if (in_pass_)
     throw exception(errc::bad_option, "a handler cannot poll or run its own engine");
   const pass_scope scope(*this);
-  std::size_t events = run_tasks();
+  std::size_t events = tasks_.empty() ? 0 : run_tasks();
   if (look_at_descriptors) {
     next_descriptor_check_ = time + descriptor_interval;
     events += dispatch_descriptors(sleep);
@@ -234,10 +224,11 @@ std::size_t event_loop::pass(time_point time, bool look_at_descriptors, bool sle
   if (!mailbox_->empty())
     events += mailbox_->deliver();
   events += ask_pollers();
-  events += fire_timers(time);
+  if (next_timer() <= time)
+    events += fire_timers(time);
   if (memory_freed_.load(std::memory_order_relaxed))
     serve_memory_waiters();
-  return events + run_tasks();
+  return tasks_.empty() ? events : events + run_tasks();
 }
 
 bool event_loop::prepare_to_sleep(time_point limit) {

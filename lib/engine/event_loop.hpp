@@ -32,9 +32,6 @@ using clock = std::chrono::steady_clock;
 using time_point = clock::time_point;
 inline constexpr time_point never = time_point::max();
 
-/// More than CLOCK_MONOTONIC_COARSE lags, which is one tick of 10 ms at most.
-inline constexpr std::chrono::milliseconds coarse_slack{20};
-
 /// `start + wait`, or `never` where that would overflow.
 constexpr time_point after(time_point start, std::chrono::nanoseconds wait) noexcept {
   return wait >= never - start ? never : start + wait;
@@ -152,9 +149,6 @@ public:
   [[nodiscard]] time_point now() const noexcept {
     return virtual_now_ != nullptr ? *virtual_now_ : clock::now();
   }
-  /// `wait` from now. For a second or more it reads the cheaper, coarse clock, and may then be
-  /// late by up to `coarse_slack`.
-  [[nodiscard]] time_point deadline_in(std::chrono::nanoseconds wait) const noexcept;
   /// From now on time is whatever `*source` says, and the loop never sleeps on it.
   void use_virtual_time(const time_point* source) noexcept { virtual_now_ = source; }
   [[nodiscard]] time_point next_timer() const noexcept;
@@ -181,6 +175,7 @@ public:
 
   /// The loop whose pass this thread is in, if any.
   [[nodiscard]] static event_loop* current() noexcept;
+  [[nodiscard]] bool in_pass() const noexcept { return in_pass_; }
   /// Runs the scheduled tasks now, unless a pass is under way and will.
   void settle() noexcept;
 

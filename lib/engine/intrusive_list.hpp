@@ -22,10 +22,12 @@ public:
 private:
   template <class, class> friend class intrusive_list;
   void link_before(list_link& position) noexcept {
-    unlink();
-    previous_ = position.previous_;
+    if (is_linked())
+      unlink();
+    list_link* before = position.previous_;
+    previous_ = before;
     next_ = &position;
-    previous_->next_ = position.previous_ = this;
+    before->next_ = position.previous_ = this;
   }
 
   list_link* previous_ = this;

@@ -146,15 +146,24 @@ bool channel::is_call(const wire::header& header,
   return is_client() ? direction == wire::direction::call : direction != wire::direction::reply;
 }
 
-[[gnu::flatten]] void channel::on_receive(std::span<const std::byte> bytes,
-                                          std::optional<wire::remote_key> /*invalidated*/) {
+void channel::on_receive(std::span<const std::byte> bytes,
+                         std::optional<wire::remote_key> /*invalidated*/) {
   if (!is_open())
     return;
-  if (!wire::is_plain_message(bytes)) [[unlikely]] {
+  if (!wire::is_plain_message(bytes)) {
     decode_and_route(bytes);
     return;
   }
-  // With the rest of the header known, every test of it below here folds away.
+  const std::uint32_t xid = wire::load32(bytes.data());
+  const auto payload = bytes.subspan(wire::min_header_size);
+  if (is_client() && wire::is_plain_success(payload) && wire::load32(payload.data()) == xid)
+    forward_->on_plain_success(xid, wire::load32(bytes.data() + 8), payload);
+  else
+    route_plain(bytes);
+}
+
+/// With the rest of the header known, every test of it below here folds away.
+[[gnu::flatten, gnu::noinline]] void channel::route_plain(std::span<const std::byte> bytes) {
   wire::header header;
   header.xid = wire::load32(bytes.data());
   header.version = wire::protocol_version;

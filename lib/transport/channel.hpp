@@ -93,6 +93,7 @@ private:
   [[nodiscard]] bool is_call(const wire::header& header,
                              std::span<const std::byte> payload) const noexcept;
   void start(const endpoint& peer, auto&& open_queues);
+  void route_plain(std::span<const std::byte> bytes);
   void decode_and_route(std::span<const std::byte> bytes);
   void route(const wire::header& header, std::span<const std::byte> payload);
   void on_bad_header(const wire::header& header, wire::status fault, std::size_t size);

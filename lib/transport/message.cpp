@@ -114,7 +114,7 @@ message::message(const wire::reply_header& header) : message() { start_with_head
 
 [[gnu::flatten]] void message::release() noexcept {
   detail::message_body& body = *body_;
-  if (body.is_self_contained() && body.placed.empty() && body.capacity <= most_storage_kept)
+  if (body.is_self_contained() && body.capacity <= most_storage_kept)
     body.parts.pop_back();
   else
     drop_buffers(body);

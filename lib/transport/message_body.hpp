@@ -84,9 +84,20 @@ struct message_body {
     size += parts.back().bytes.size();
   }
 
-  /// It is one part, in its own storage.
+  /// It is one part, in its own storage, and holds no other memory.
   [[nodiscard]] bool is_self_contained() const noexcept {
-    return parts.size() == 1 && parts.back().own;
+    return parts.size() == 1 && parts.back().own && placed.empty();
+  }
+
+  /// Replaces all of a self-contained body with no marks, if its storage has room for `bytes`.
+  [[nodiscard]] bool overwrite(std::span<const std::byte> bytes) noexcept {
+    if (bytes.size() > capacity)
+      return false;
+    std::byte* start = storage.get();
+    std::construct_at(&parts.front().bytes, buffer::lend({start, bytes.size()}));
+    stored = size = bytes.size();
+    copy_message_bytes(start, bytes.data(), bytes.size());
+    return true;
   }
 
   /// Puts an item's content and its round-up into the stream at `offset`, with no copy.

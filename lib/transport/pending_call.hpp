@@ -34,8 +34,9 @@ struct pending_call final : list_link<pending_call>, fabric::completion {
   bool urgent = false;
   bool surveyed = false;    ///< The fields that decide its form are in use.
   bool sent_chunks = false; ///< When it was last sent.
-  time_point deadline = never;
-  message body; ///< May be dropped once it has been sent for the last time.
+  std::chrono::nanoseconds timeout{};
+  time_point deadline = never; ///< Set at the end of the pass that made the call.
+  message body;                ///< May be dropped once it has been sent for the last time.
   reply_handler on_reply;
 
   // What decides its form.

@@ -3,7 +3,6 @@
 
 #include "transport/channel.hpp"
 #include "transport/limits.hpp"
-#include "wire/plain.hpp"
 
 #include <fmt/core.h>
 
@@ -20,6 +19,8 @@ constexpr std::uint64_t call_index_limit = std::uint64_t{1} << 24U;
 constexpr std::chrono::milliseconds deadline_granularity{1};
 
 const error no_error;
+/// Of an RDMA_MSG with no chunks, once its XID and credits have been dealt with.
+const wire::header plain_header;
 
 error transport_error(const wire::header& header) {
   if (header.error == wire::error_kind::version)
@@ -35,7 +36,8 @@ error transport_error(const wire::header& header) {
 requester::requester(event_loop& loop, const connection_options& options, requester_rules rules)
     : loop_(&loop), options_(&options), rules_(rules), held_(loop.memory()),
       by_xid_(rules.reverse ? options.backchannel_credits : options.credits),
-      deadlines_(loop, [this] { expire_calls(); }), delivery_(loop, [this] { deliver_finished(); }),
+      dating_(loop, [this] { date_calls(); }), deadlines_(loop, [this] { expire_calls(); }),
+      delivery_(loop, [this] { deliver_finished(); }),
       late_delivery_(loop, [this] { deliver_finished(); }) {}
 
 [[gnu::noinline]] void requester::add_spare() {
@@ -57,31 +59,53 @@ pending_call& requester::new_call() {
   return call;
 }
 
+/// The call is on no list.
 void requester::recycle(pending_call& call) noexcept {
   call.state = call_state::spare;
-  call.unlink();
   call.next = std::exchange(spare_, &call);
 }
 
 call_id requester::submit(message&& call, const call_options& options, reply_handler&& on_reply) {
   pending_call& added = new_call();
-  added.body = std::move(call);
+  access::body(added.body) = std::exchange(access::body(call), nullptr);
   added.repeatable = options.repeatable;
   added.urgent = options.urgent;
   if (added.survey(options, *options_)) [[likely]] {
-    added.deadline = loop_->deadline_in(options.timeout);
-    if (added.deadline < deadlines_.expiry())
-      deadlines_.set(added.deadline);
     if (can_leave_now(added)) [[likely]]
       post_inline(added);
     else
       enqueue(added);
+    time_out_after(added, options.timeout);
   } else {
     fail(added, added.failure);
   }
   // Last, since the caller has only just written it, and reading it sooner would stall.
   added.on_reply = std::move(on_reply);
   return added.id;
+}
+
+/// The calls of one pass share one reading of the clock, which is taken after they have left.
+void requester::time_out_after(pending_call& call, std::chrono::nanoseconds timeout) {
+  if (loop_->in_pass()) [[likely]] {
+    call.timeout = timeout;
+    undated_.push_back(&call);
+    dating_.schedule();
+  } else {
+    set_deadline(call, after(loop_->now(), timeout));
+  }
+}
+
+void requester::set_deadline(pending_call& call, time_point when) {
+  call.deadline = when;
+  if (when < deadlines_.expiry())
+    deadlines_.set(when);
+}
+
+[[gnu::noinline]] void requester::date_calls() {
+  const time_point now = loop_->now();
+  for (pending_call* call : undated_) // One that has ended meanwhile takes no harm.
+    set_deadline(*call, after(now, call->timeout));
+  undated_.clear();
 }
 
 [[gnu::noinline]] void requester::enqueue(pending_call& call) {
@@ -101,15 +125,13 @@ bool requester::has_credit_for(const pending_call& call) const noexcept {
 }
 
 bool requester::can_leave_now(const pending_call& call) noexcept {
-  if (!queued_.empty() || via_ == nullptr || !via_->is_open() || rules_.reverse)
+  // That limit is 0 for callbacks, and with no connection.
+  if (access::body(call.body)->size > longest_inline_ || !queued_.empty() || !via_->is_open())
     return false;
-  const connection_info& link = via_->info();
   const bool reply_fits =
       !call.surveyed || (call.result_sizes.empty() &&
-                         wire::min_header_size + call.max_reply <= link.receive_threshold);
-  return has_credit_for(call) && reply_fits &&
-         wire::min_header_size + access::body(call.body)->size <= link.send_threshold &&
-         by_xid_.find(call.xid) == nullptr;
+                         wire::min_header_size + call.max_reply <= via_->info().receive_threshold);
+  return has_credit_for(call) && reply_fits && by_xid_.find(call.xid) == nullptr;
 }
 
 void requester::pump() {
@@ -189,9 +211,8 @@ void requester::post_inline(pending_call& call) {
   stream.copy_all(
       to + wire::encode(wire::message_header{call.xid, asked_}, {to, wire::min_header_size}));
   note_sent(call, false);
-  // The next call can reuse it while it is in the cache.
-  if (!call.repeatable && stream.is_self_contained())
-    call.body = {};
+  if (!call.repeatable && !call.surveyed && stream.is_self_contained())
+    used_body_ = std::move(call.body);
 }
 
 [[gnu::cold, gnu::noinline]] std::size_t requester::queued_pool_bytes() {
@@ -246,42 +267,56 @@ void requester::note_sent(pending_call& call, bool with_chunks) {
 
 // Receiving.
 
-void requester::return_credit(std::uint32_t granted) {
+/// The call that a reply answers, if any, with its credit returned.
+pending_call* requester::claim(std::uint32_t xid, std::uint32_t granted) {
+  pending_call* call = by_xid_.take(xid);
+  if (call == nullptr) [[unlikely]] {
+    via_->ignore(xid, "no call awaits it");
+    return nullptr;
+  }
   --in_flight_;
   answered_ = true;
-  granted_ = std::clamp(granted, 1U, asked_);
-  if (!rules_.reverse)
-    via_->publish_credits(granted_);
+  if (granted != granted_) [[unlikely]] {
+    granted_ = std::clamp(granted, 1U, asked_);
+    if (!rules_.reverse)
+      via_->publish_credits(granted_);
+  }
+  return call;
 }
 
-void requester::on_reply(const wire::header& header, std::span<const std::byte> payload) {
-  pending_call* call = by_xid_.take(header.xid);
-  if (call == nullptr) [[unlikely]] {
-    via_->ignore(header.xid, "no call awaits it");
+[[gnu::flatten, gnu::noinline]] void
+requester::on_plain_success(std::uint32_t xid, std::uint32_t granted,
+                            std::span<const std::byte> payload) {
+  pending_call* call = claim(xid, granted);
+  if (call == nullptr)
     return;
-  }
-  return_credit(header.credits);
-  if (call->state == call_state::abandoned || header.proc != wire::procedure::msg ||
-      !header.writes.empty() || call->sent_chunks) {
-    on_other_reply(*call, header, payload);
+  if (call->state == call_state::abandoned || call->sent_chunks) [[unlikely]] {
+    take_reply(*call, plain_header, payload);
     return;
   }
   reply answer;
-  body_of(answer.body()).append(payload);
-  if (payload.size() % 4 == 0 && wire::is_plain_success(payload)) [[likely]] {
-    call->state = call_state::finished;
-    pump();
-    complete(*call, std::move(answer));
-  } else {
-    call->answer = std::move(answer);
-    on_keys_dead(*call);
+  message_body*& stream = access::body(answer.body());
+  stream = std::exchange(access::body(used_body_), nullptr);
+  if (stream == nullptr || !stream->overwrite(payload)) [[unlikely]] {
+    answer = {};
+    body_of(answer.body()).append(payload);
   }
+  call->state = call_state::finished;
+  pump();
+  complete(*call, std::move(answer));
 }
 
-[[gnu::noinline]] void requester::on_other_reply(pending_call& call, const wire::header& header,
-                                                 std::span<const std::byte> payload) {
+[[gnu::noinline]] void requester::on_reply(const wire::header& header,
+                                           std::span<const std::byte> payload) {
+  if (pending_call* call = claim(header.xid, header.credits))
+    take_reply(*call, header, payload);
+}
+
+[[gnu::noinline]] void requester::take_reply(pending_call& call, const wire::header& header,
+                                             std::span<const std::byte> payload) {
   if (call.state == call_state::abandoned) {
     --abandoned_;
+    call.unlink();
     recycle(call);
     pump();
     return;
@@ -307,7 +342,7 @@ void pending_call::on_complete() {
     owner->on_keys_dead(*this);
 }
 
-[[gnu::noinline]] void requester::on_keys_dead(pending_call& call) {
+void requester::on_keys_dead(pending_call& call) {
   conclude(call);
   pump();
   complete(call);
@@ -360,8 +395,10 @@ void requester::complete(pending_call& call) {
     complete(call, reply(std::move(call.answer)));
 }
 
-/// The handler runs where it lies, so the call is recycled only afterwards.
+/// The handler runs where it lies, so the call is recycled only afterwards. Unlinking it first
+/// touches the next call in time for its reply.
 void requester::complete(pending_call& call, reply&& answer) {
+  call.unlink();
   loop_->count(stat::replies_received);
   call.drop_memory();
   if (call.on_reply) [[likely]]
@@ -377,6 +414,7 @@ void requester::complete(pending_call& call, reply&& answer) {
   const error outcome{static_cast<errc>(cause.code().value()),
                       may_have_run ? cause.detail() + "; the call may have run" : cause.detail(),
                       may_have_run};
+  call.unlink();
   call.answer = {};
   call.drop_memory();
   loop_->count(stat::calls_failed);
@@ -453,6 +491,7 @@ void requester::give_up(pending_call& call, errc why) {
 
 void requester::attach(channel& via, std::uint32_t credits) {
   via_ = &via;
+  longest_inline_ = rules_.reverse ? 0 : via.info().send_threshold - wire::min_header_size;
   asked_ = credits;
   granted_ = 1; // Until the first reply: RFC 8166, section 3.3.3.
   answered_ = false;
@@ -461,6 +500,7 @@ void requester::attach(channel& via, std::uint32_t credits) {
 
 void requester::detach(const error& cause) {
   via_ = nullptr;
+  longest_inline_ = 0;
   unlink();
   by_xid_.clear();
 

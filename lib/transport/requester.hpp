@@ -15,6 +15,7 @@
 
 #include <deque>
 #include <string>
+#include <vector>
 
 namespace rpcrdma::detail {
 
@@ -48,6 +49,9 @@ public:
 
   /// A message of the reply direction, or RDMA_ERROR. `payload` is what follows the header.
   void on_reply(const wire::header& header, std::span<const std::byte> payload);
+  /// The same for an RDMA_MSG with no chunks, whose RPC header says SUCCESS and has its XID.
+  void on_plain_success(std::uint32_t xid, std::uint32_t granted,
+                        std::span<const std::byte> payload);
 
 private:
   friend struct pending_call;
@@ -74,10 +78,9 @@ private:
   void note_sent(pending_call& call, bool with_chunks);
   void wait_for_memory();
 
-  void return_credit(std::uint32_t granted);
-  /// Any reply but an RDMA_MSG with no chunks, to a call that is waited for and has none.
-  void on_other_reply(pending_call& call, const wire::header& header,
-                      std::span<const std::byte> payload);
+  [[nodiscard]] pending_call* claim(std::uint32_t xid, std::uint32_t granted);
+  void take_reply(pending_call& call, const wire::header& header,
+                  std::span<const std::byte> payload);
   void on_keys_dead(pending_call& call);
   void conclude(pending_call& call);
   void fail(pending_call& call, const error& cause);
@@ -87,6 +90,9 @@ private:
 
   [[nodiscard]] std::string obstacle_to(const pending_call& queued) const;
   void give_up(pending_call& call, errc why);
+  void time_out_after(pending_call& call, std::chrono::nanoseconds timeout);
+  void set_deadline(pending_call& call, time_point when);
+  void date_calls();
   void expire_calls();
 
   event_loop* loop_;
@@ -94,6 +100,7 @@ private:
   requester_rules rules_;
   channel* via_ = nullptr;
 
+  std::size_t longest_inline_ = 0; ///< Of a call that may leave at once.
   std::uint32_t asked_ = 0;
   std::uint32_t granted_ = 0;
   std::uint32_t in_flight_ = 0; ///< Credits in use, by abandoned calls too.
@@ -108,7 +115,10 @@ private:
   intrusive_list<pending_call> sent_; ///< In the order of sending, until their keys are dead.
   intrusive_list<pending_call> finished_;
   xid_table by_xid_;
+  message used_body_; ///< Of the last call sent. The next reply takes it while it is in the cache.
 
+  std::vector<pending_call*> undated_;
+  task dating_;
   timer deadlines_; ///< Never later than the earliest deadline.
   task delivery_;
   timer late_delivery_;

@@ -75,6 +75,22 @@ TEST_CASE("a call that breaks every connection is not repeated for ever", "[8166
   CHECK(rig.finish(rig.start(byte_string())).echoed({}) == (attempts != 0));
 }
 
+TEST_CASE("a call made in a handler has its own deadline") {
+  pair_rig rig;
+  rig.warm_up();
+  rig.hold = true;
+  const auto start = rig.bed.network->now();
+  call_record* second = nullptr;
+  call_record& first = rig.start(byte_string(), {.timeout = 3s});
+  first.then = [&] {
+    rig.start(byte_string(), {.timeout = 9s});
+    second = &rig.start(byte_string(), {.timeout = 2s});
+  };
+  rig.finish(first);
+  CHECK(rig.finish(*second).failure == errc::timed_out);
+  CHECK(rig.bed.network->now() - start == 5s);
+}
+
 TEST_CASE("an abandoned inline call keeps its credit until its reply") {
   pair_rig rig(simulated_fabric(), {.transport = {.credits = 2}});
   rig.warm_up();

@@ -71,22 +71,22 @@ bool stream::revoke(pin& /*memory*/, remote_key key, completion& /*done*/) {
 
 [[gnu::flatten]] std::byte* stream::send(std::size_t size, std::optional<remote_key> invalidate,
                                          completion* done) {
-  if (invalidate || done != nullptr || !has_room_for_send() || !task_.is_linked() ||
-      !transmitter_.can_join_run(size)) [[unlikely]]
+  if (invalidate || done != nullptr || !transmitter_.can_join_run(size)) [[unlikely]]
     return start_sending(size, invalidate, done);
   return transmitter_.join_run(size);
 }
 
-bool stream::has_room_for_send() const noexcept {
-  return state_ == state::open &&
-         transmitter_.waiting_sends() < std::min<std::size_t>(sends_per_batch, max_sends_);
-}
-
-[[gnu::noinline]] std::byte*
+[[gnu::flatten, gnu::noinline]] std::byte*
 stream::start_sending(std::size_t size, std::optional<remote_key> invalidate, completion* done) {
-  if (!has_room_for_send() && !make_room_for_send())
+  const std::size_t batch = std::min<std::size_t>(sends_per_batch, max_sends_);
+  if ((state_ != state::open || transmitter_.waiting_sends() >= batch) && !make_room_for_send())
     return discard(size);
   task_.schedule();
+  if (!invalidate && done == nullptr && transmitter_.waiting_sends() < batch) {
+    transmitter_.open_run(batch - transmitter_.waiting_sends());
+    if (transmitter_.can_join_run(size))
+      return transmitter_.join_run(size);
+  }
   return transmitter_.send(size, invalidate, done);
 }
 

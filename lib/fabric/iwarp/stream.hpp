@@ -71,7 +71,6 @@ private:
   bool transmit();
   bool flush();
   void report_completions();
-  [[nodiscard]] bool has_room_for_send() const noexcept;
   std::byte* start_sending(std::size_t size, std::optional<remote_key> invalidate,
                            completion* done);
   bool make_room_for_send();

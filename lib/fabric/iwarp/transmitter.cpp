@@ -7,6 +7,10 @@
 namespace rpcrdma::fabric::iwarp {
 namespace {
 
+constexpr std::size_t send_size(std::size_t payload) noexcept {
+  return untagged_header_size + payload + trailer_size(payload);
+}
+
 /// Lists ranges as iovecs, joining neighbours and leaving out the first `skip` bytes.
 class iovec_builder {
 public:
@@ -43,23 +47,24 @@ private:
 } // namespace
 
 bool transmitter::can_join_run(std::size_t size) const noexcept {
-  const std::size_t whole = untagged_header_size + size + trailer_size(size);
-  return !crc_ && !long_send_ && run_bytes_ + whole <= max_run_bytes &&
-         end_ + whole <= buffer_.size();
+  return run_.sends < run_.max_sends && end_ + send_size(size) <= run_.limit;
 }
 
 std::byte* transmitter::join_run(std::size_t size) noexcept {
-  const std::size_t whole = untagged_header_size + size + trailer_size(size);
-  ++waiting_sends_;
-  ++run_sends_;
-  run_bytes_ += whole;
-  return write_header({.msn = ++send_msn_, .payload = size}, whole);
+  ++run_.sends;
+  return write_header({.msn = ++send_msn_, .payload = size}, send_size(size));
+}
+
+void transmitter::open_run(std::size_t max_sends) {
+  catch_up();
+  if (!crc_)
+    run_ = {.start = end_,
+            .limit = std::min(buffer_.size(), end_ + max_run_bytes),
+            .max_sends = max_sends};
 }
 
 std::byte* transmitter::send(std::size_t size, std::optional<remote_key> invalidate,
                              completion* done) {
-  if (!invalidate && done == nullptr && can_join_run(size))
-    return join_run(size);
   catch_up();
   const segment_header header{.op = invalidate ? opcode::send_invalidate : opcode::send,
                               .stag = invalidate.value_or(remote_key{}),
@@ -147,7 +152,7 @@ void transmitter::advance(std::size_t bytes) {
       finished_.push_back(frame.done);
     queue_.pop_front();
   }
-  if (run_sends_ == 0)
+  if (run_.max_sends == 0)
     begin_ = end_ = 0;
 }
 
@@ -155,7 +160,8 @@ void transmitter::abandon() noexcept {
   queue_.clear();
   answers_.clear();
   long_send_.reset();
-  begin_ = end_ = front_sent_ = sealed_ = waiting_sends_ = run_sends_ = run_bytes_ = 0;
+  begin_ = end_ = front_sent_ = sealed_ = waiting_sends_ = 0;
+  run_ = {};
 }
 
 /// Queues one FPDU. Returns where an untagged payload goes.
@@ -203,11 +209,11 @@ std::byte* transmitter::write_header(const segment_header& header, std::size_t s
 
 /// Queues what `send` has left open: a run, or a long Send.
 void transmitter::catch_up() {
-  if (run_sends_ != 0) {
-    queue_.push_back({.head_size = static_cast<std::uint16_t>(run_bytes_),
-                      .count = static_cast<std::uint16_t>(run_sends_),
+  if (const run ended = std::exchange(run_, {}); ended.sends != 0) {
+    queue_.push_back({.head_size = static_cast<std::uint16_t>(end_ - ended.start),
+                      .count = static_cast<std::uint16_t>(ended.sends),
                       .ends = ending::send});
-    run_sends_ = run_bytes_ = 0;
+    waiting_sends_ += ended.sends;
   }
   if (!long_send_) [[likely]]
     return;

@@ -27,8 +27,9 @@ public:
   /// The caller fills in the `size` bytes before its next call here.
   [[nodiscard]] std::byte* send(std::size_t size, std::optional<remote_key> invalidate,
                                 completion* done);
-  /// The short way of `send`, for a Send with no key and no completion. Such Sends need nothing
-  /// done when they leave, so a run of them is queued as one.
+  /// The short way of `send`. Sends with no key, completion or CRC need nothing done when they
+  /// leave, so a run of them is queued as one. Any other work, or `gather`, ends the run.
+  void open_run(std::size_t max_sends);
   [[nodiscard]] bool can_join_run(std::size_t size) const noexcept;
   [[nodiscard]] std::byte* join_run(std::size_t size) noexcept;
   void write(std::span<const std::byte> source, remote_key key, std::uint64_t offset,
@@ -36,9 +37,9 @@ public:
   void request_read(const read_request& request);
   void answer_read(const read_request& request, std::span<const std::byte> source);
 
-  [[nodiscard]] bool idle() const noexcept { return queue_.empty() && waiting_sends_ == 0; }
+  [[nodiscard]] bool idle() const noexcept { return queue_.empty() && waiting_sends() == 0; }
   [[nodiscard]] bool between_frames() const noexcept { return front_sent_ == 0; }
-  [[nodiscard]] std::size_t waiting_sends() const noexcept { return waiting_sends_; }
+  [[nodiscard]] std::size_t waiting_sends() const noexcept { return waiting_sends_ + run_.sends; }
   [[nodiscard]] std::size_t waiting_answers() const noexcept { return answers_.size(); }
   /// Whether a Read Response has yet to take bytes from this key's memory.
   [[nodiscard]] bool is_reading(remote_key key) noexcept;
@@ -72,6 +73,14 @@ private:
     ending ends = ending::nothing;
   };
 
+  /// The run at the end of the buffer, which is not in the queue yet.
+  struct run {
+    std::size_t start = 0;
+    std::size_t limit = 0;
+    std::size_t max_sends = 0;
+    std::size_t sends = 0;
+  };
+
   /// A Send that takes several FPDUs. It is cut up once its caller has filled it in.
   struct long_send {
     segment_header header;
@@ -92,8 +101,7 @@ private:
   std::size_t end_ = 0;        ///< Where the next one will.
   std::size_t front_sent_ = 0; ///< How much of the first has left.
   std::size_t sealed_ = 0;     ///< How many have their CRC.
-  std::size_t run_sends_ = 0;  ///< Of the run at the buffer's end, which is not queued yet.
-  std::size_t run_bytes_ = 0;
+  run run_;
 
   ring<completion*> finished_;
   ring<remote_key> answers_; ///< The source of each queued Read Response.
