@@ -4,6 +4,7 @@
 #include "fabric/rc/errors.hpp"
 #include "fabric/verbs/diagnosis.hpp"
 #include "fabric/verbs/hardware.hpp"
+#include "fabric/verbs/sigpipe_guard.hpp"
 
 #include <fmt/format.h>
 
@@ -24,6 +25,11 @@ std::uint8_t read_depth(int device_limit, int peer_limit) noexcept {
   return static_cast<std::uint8_t>(std::min({max_reads, device_limit, peer_limit}));
 }
 
+void reject_peer(rdma_cm_id& id) noexcept {
+  const sigpipe_guard quiet(raises_sigpipe(id.verbs));
+  rdma_reject(&id, nullptr, 0);
+}
+
 bool is_taken_in_tcp(const endpoint& local) noexcept {
   const detail::descriptor probe(::socket(local.data()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   return probe && ::bind(probe.get(), local.data(), local.size()) != 0 && errno == EADDRINUSE;
@@ -36,13 +42,13 @@ parked_request::parked_request(cm_event request)
   if (channel_ && rdma_migrate_id(id_.get(), channel_.get()) == 0)
     return;
   const int number = errno;
-  rdma_reject(id_.get(), nullptr, 0);
+  reject_peer(*id_);
   throw exception(rc::call_failure("taking a connect request from " + peer().to_string(), number));
 }
 
 parked_request::~parked_request() {
   if (id_)
-    rdma_reject(id_.get(), nullptr, 0);
+    reject_peer(*id_);
 }
 
 cm_link::cm_link(event_loop& loop, const endpoint& peer, const queue_pair_options& options)
@@ -54,7 +60,7 @@ cm_link::cm_link(event_loop& loop, std::unique_ptr<parked_request> request)
 
 cm_link::~cm_link() {
   if (id_ && request_ && !offered_)
-    rdma_reject(id_.get(), nullptr, 0);
+    reject_peer(*id_);
 }
 
 std::string cm_link::action() const {
@@ -211,6 +217,8 @@ error cm_link::offer(std::span<const std::byte> private_data) {
   // Credits promise a receive for every Send, so as in Linux one that finds none is not repeated.
   terms.rnr_retry_count = 0;
   offered_ = true;
+  raises_sigpipe_ = raises_sigpipe(id_->verbs);
+  const sigpipe_guard quiet(raises_sigpipe_);
   if ((request_ ? rdma_accept(id_.get(), &terms) : rdma_connect(id_.get(), &terms)) == 0)
     return {};
   const int number = errno;
@@ -223,6 +231,7 @@ error cm_link::offer(std::span<const std::byte> private_data) {
 // siw's provider returns negative errno values, and rxe's leaves `refused` unset if only its
 // doorbell fails.
 int cm_link::post(ibv_send_wr& chain, ibv_send_wr*& refused) noexcept {
+  const sigpipe_guard quiet(raises_sigpipe_);
   return std::abs(ibv_post_send(id_->qp, &chain, &refused));
 }
 
@@ -232,6 +241,7 @@ int cm_link::post(ibv_recv_wr& chain, ibv_recv_wr*& refused) noexcept {
 
 // On iWARP, rdma_disconnect only starts an orderly close, during which the peer still has access.
 void cm_link::disconnect() noexcept {
+  const sigpipe_guard quiet(raises_sigpipe_);
   if (offered_)
     rdma_disconnect(id_.get());
   ibv_qp_attr broken{};

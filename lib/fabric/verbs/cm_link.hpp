@@ -79,6 +79,7 @@ private:
   std::shared_ptr<event_channel> channel_;
   cm_id id_;
   unsigned ports_tried_ = 0;
+  bool raises_sigpipe_ = false;
   bool offered_ = false;
   bool connected_ = false;
 };
