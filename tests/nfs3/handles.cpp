@@ -125,4 +125,26 @@ TEST_CASE_METHOD(mounted, "no symlink or handle leads outside the export") {
   CHECK(write(find("fifo"), "x")->status == NFS3ERR_INVAL);
 }
 
+TEST_CASE_METHOD(mounted, "a file that READ keeps open is still checked, and is soon closed") {
+  const file_handle file = make("file", "one", 0644);
+  CHECK(read(file) == "one");
+  fs::rename(path("file"), folder / "outside/file");
+  CHECK(NFS(READ, fh(file), 0, 10)->status == NFS3ERR_STALE);
+
+  CHECK(read(make("file", "two")) == "two");
+  fs::remove(path("file"));
+  CHECK(read(make("file", "three")) == "three");
+  fs::remove(path("file"));
+  const auto is_held = [&] {
+    const fs::directory_iterator all("/proc/" + std::to_string(server->id()) + "/fd");
+    return std::any_of(begin(all), end(all), [](const fs::directory_entry& each) {
+      std::error_code closed;
+      return fs::read_symlink(each, closed).string().ends_with("/file (deleted)");
+    });
+  };
+  for (int tries = 0; tries < 2000 && is_held(); ++tries)
+    ::usleep(10'000);
+  CHECK_FALSE(is_held());
+}
+
 } // namespace nfs3::test

@@ -57,8 +57,9 @@ void serve(call& c, READ3args& args) {
   rpcrdma::buffer data;
   if (wanted != 0) {
     data = c.request.reply_buffer(wanted);
-    const ssize_t got = checked(
-        ::pread(file.open(O_RDONLY).get(), data.data(), wanted, static_cast<off_t>(args.offset)));
+    const auto opened = c.server->being_read.for_reading(file);
+    const ssize_t got =
+        checked(::pread(opened->get(), data.data(), wanted, static_cast<off_t>(args.offset)));
     data = data.slice(0, static_cast<std::size_t>(got));
     file.refresh();
   }

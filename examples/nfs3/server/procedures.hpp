@@ -7,6 +7,7 @@
 #include "protocol/xdr_message.hpp"
 #include "server/export_tree.hpp"
 #include "server/identity.hpp"
+#include "server/open_files.hpp"
 
 #include <rpcrdma/request.hpp>
 
@@ -22,6 +23,7 @@ struct server_state {
   std::uint32_t max_transfer;
   /// Changes whenever unstable writes may have been lost.
   std::atomic<std::uint64_t> write_verifier;
+  open_files being_read{};
 };
 
 /// Thrown for arguments that do not decode.
