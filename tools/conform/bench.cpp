@@ -86,6 +86,8 @@ std::unique_ptr<link> bench::dial(const url& server, const endpoint& address,
   fabric::queue_pair_options wanted = pair_options(options);
   wanted.exposes = true;
   auto made = std::make_unique<link>(*this, options);
+  if (recorder_)
+    made->relayed_to_ = address;
   made->pair_ = fabric.connect(recorder_ ? recorder_->front() : address, wanted, *made);
   if (!wait([&] { return made->established_ || made->failure(); }))
     throw exception(errc::timed_out, fmt::format("cannot connect to {}: no answer within {} s",

@@ -165,8 +165,16 @@ void link::on_receive(byte_view data, std::optional<wire::remote_key> invalidate
 }
 
 void link::on_failure(error cause) {
-  if (!failure_)
-    failure_ = std::move(cause);
+  if (failure_)
+    return;
+  failure_ = std::move(cause);
+  if (!relayed_to_ || !established_)
+    return;
+  const std::string relay = properties_.peer.to_string();
+  std::string detail = failure_.detail();
+  if (const std::size_t at = detail.find(relay); at != std::string::npos)
+    failure_ = {static_cast<errc>(failure_.code().value()),
+                detail.replace(at, relay.size(), relayed_to_->to_string())};
 }
 
 void link::on_complete() { --unfinished_; }

@@ -119,6 +119,7 @@ private:
   link_options options_;
   bytes peer_private_data_;
   fabric::properties properties_;
+  std::optional<endpoint> relayed_to_; ///< The real peer, if this goes through the recorder.
   bool established_ = false;
   error failure_;
   std::size_t unfinished_ = 0;
