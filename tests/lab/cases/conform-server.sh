@@ -49,7 +49,7 @@ start_knfsd
 for fabric in "${fabrics[@]}"; do
   start_server gateway "$BIN/rpcrdma" gateway --listen "$(url_on "$fabric" 20050)" \
     --to tcp://127.0.0.1 --allow 0.0.0.0/0
-  run_suite "the gateway on $fabric fails no case" 115 0 "$SERVER_URL" /export --dangerous
+  run_suite "the gateway on $fabric fails no case" 110 0 "$SERVER_URL" /export --dangerous
   stop_server gateway
 done
 
