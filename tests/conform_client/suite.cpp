@@ -157,7 +157,8 @@ TEST_CASE("a workload that fails is reported once, and its output stays text") {
 }
 
 TEST_CASE("a client that stops coming back is reported once") {
-  const results gone({"--run", R"([ "$RPCRDMA_CASE" = plain ] && )" + with_fault("")});
+  const results gone(
+      {"--only", "8166.flow", "--run", R"([ "$RPCRDMA_CASE" = plain ] && )" + with_fault("")});
   CHECK(gone.status == 1);
   CHECK(gone.count("failed") == 0);
   CHECK_THAT(gone.stopped(), Contains("did not come back for 8166.flow.first-call"));
