@@ -122,16 +122,16 @@ public:
 private:
   /// Keeps the addresses that have a GID.
   bool check_gids() {
-    const auto lacking = std::ranges::stable_partition(
-        addresses_, [&](const std::string& address) { return port_->gids.contains(address); });
+    std::vector<std::string> lacking;
+    for (std::string& address : std::exchange(addresses_, {}))
+      (port_->gids.contains(address) ? addresses_ : lacking).push_back(std::move(address));
     if (!lacking.empty())
-      out_->remark(lacking.size() == addresses_.size(), "GIDs",
+      out_->remark(addresses_.empty(), "GIDs",
                    fmt::format("{} has no GID for {}; the address is still tentative, or the GID "
                                "table is full",
-                               name_, fmt::join(lacking.begin(), lacking.end(), ", ")),
+                               name_, fmt::join(lacking, ", ")),
                    fmt::format("sudo ip link set dev {0} down && sudo ip link set dev {0} up",
                                shell_word(interface_)));
-    addresses_.erase(lacking.begin(), lacking.end());
     return !addresses_.empty();
   }
 
