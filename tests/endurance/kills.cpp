@@ -59,13 +59,14 @@ private:
     const write next{end_, std::string_view(source).substr(end_ % 65'521, sizes.at(++calls_ % 4))};
     end_ += next.bytes.size();
     const auto count = static_cast<count3>(next.bytes.size());
+    const std::span<const char> data(next.bytes);
     rpcrdma::message call = client_->start_call(NFS_PROGRAM, NFS_V3, NFSPROC3_WRITE);
     encode(call, xdr_WRITE3args,
            {fh(file_),
             next.offset,
             count,
             calls_ % 15 == 0 ? FILE_SYNC : UNSTABLE,
-            {count, text(next.bytes.data())}});
+            {count, text(data.data())}});
     client_->call(std::move(call), {.repeatable = repeatable},
                   [this, next](const rpcrdma::error& failure, const rpcrdma::reply& answer) {
                     if (closing_)
@@ -82,9 +83,11 @@ private:
     WRITE3res results{};
     const WRITE3resok& done = results.WRITE3res_u.resok;
     if (!decoder(answer.results()).decode(xdr_WRITE3res, results) || results.status != NFS3_OK ||
-        done.count != sent.bytes.size())
-      return record_.failures.push_back(
-          {rpcrdma::errc::bad_reply, "WRITE failed with " + std::to_string(results.status)});
+        done.count != sent.bytes.size()) {
+      record_.failures.emplace_back(rpcrdma::errc::bad_reply,
+                                    "WRITE failed with " + std::to_string(results.status));
+      return;
+    }
     record_.acknowledged.push_back(sent);
     record_.verifiers.emplace(static_cast<const char*>(done.verf), sizeof done.verf);
   }

@@ -116,8 +116,10 @@ void traffic::call_next() {
                   --in_flight_;
                   if (failure)
                     return failures.push_back(failure);
-                  if (!holds(answer.results(), chosen.arguments))
-                    return failures.push_back({errc::bad_reply, "the echo differs"});
+                  if (!holds(answer.results(), chosen.arguments)) {
+                    failures.emplace_back(errc::bad_reply, "the echo differs");
+                    return;
+                  }
                   ++answered;
                   if (calls_left_ != 0)
                     call_next();
