@@ -31,7 +31,7 @@ public:
   ~library_service() override;
 
   [[nodiscard]] std::uint16_t port() const override { return port_; }
-  [[nodiscard]] const context& counters() const noexcept { return context_; }
+  [[nodiscard]] std::vector<counter> counters() const { return context_.counters(); }
   /// While quiet, the engines sleep even if told to spin, and so leave their CPUs to others.
   void set_quiet(bool quiet);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "load/driver.hpp"
 
+#include "common/engine_group.hpp"
 #include "load/host.hpp"
 #include "load/latencies.hpp"
 
@@ -180,7 +181,7 @@ private:
   void work(unsigned number) noexcept {
     outcome& result = outcomes_[number];
     try {
-      pin_thread(plan_->cpus, number);
+      cli::pin_thread(plan_->cpus, number);
       prctl(PR_SET_TIMERSLACK, 1); // The default would make every paced call up to 50 us late.
       paced_lane pacer(share(number), double(number) / double(outcomes_.size()), file_);
       const auto through = (*connect_)(pacer);

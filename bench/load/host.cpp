@@ -2,6 +2,7 @@
 #include "load/host.hpp"
 
 #include "common/console.hpp"
+#include "common/engine_group.hpp"
 
 #include <fmt/ranges.h>
 
@@ -47,21 +48,11 @@ std::vector<unsigned> usable_cpus() {
   return cpus;
 }
 
-void pin_thread(const std::vector<unsigned>& cpus, unsigned number) {
-  if (cpus.empty())
-    return;
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(cpus[number % cpus.size()], &one);
-  if (sched_setaffinity(0, sizeof one, &one) != 0)
-    throw_errno("sched_setaffinity");
-}
-
 std::jthread start_worker(const std::vector<unsigned>& cpus, unsigned number,
                           std::function<void(const std::stop_token&)> body) {
   return std::jthread([cpus, number, body = std::move(body)](const std::stop_token& stop) {
     try {
-      pin_thread(cpus, number);
+      cli::pin_thread(cpus, number);
       body(stop);
     } catch (const std::exception& failure) {
       cli::say(failure.what());

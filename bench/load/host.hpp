@@ -16,8 +16,6 @@ void prepare_process();
 /// User and system time of all threads. It lacks what kernel threads, such as rxe's, do for them.
 std::chrono::nanoseconds process_cpu_time();
 std::vector<unsigned> usable_cpus();
-/// Moves this thread to `cpus[number % size]`, unless there are none.
-void pin_thread(const std::vector<unsigned>& cpus, unsigned number);
 /// A pinned thread. An exception ends it with a message.
 std::jthread start_worker(const std::vector<unsigned>& cpus, unsigned number,
                           std::function<void(const std::stop_token&)> body);

@@ -74,9 +74,9 @@ void announce(const url& address) {
   flush_output();
 }
 
-void print_counters(const context& source) {
+void print_counters(std::span<const counter> counters) {
   std::string text;
-  for (const counter& each : source.counters())
+  for (const counter& each : counters)
     text += fmt::format("{} {}\n", each.name, each.value);
   write_error(text);
 }

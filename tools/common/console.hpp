@@ -3,6 +3,7 @@
 
 #include <rpcrdma/rpcrdma.hpp>
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,6 @@ void flush_output();
 /// Writes "listening on URL" to standard output, and flushes it.
 void announce(const url& address);
 /// Writes every counter to standard error, one "name value" a line: what --stats prints at exit.
-void print_counters(const context& source);
+void print_counters(std::span<const counter> counters);
 
 } // namespace rpcrdma::cli

@@ -24,15 +24,18 @@ void stop_on_signal(int /*signal*/) {
   errno = saved;
 }
 
-void pin_this_thread(unsigned cpu) {
+} // namespace
+
+void pin_thread(std::span<const unsigned> cpus, std::size_t number) {
+  if (cpus.empty())
+    return;
+  const unsigned cpu = cpus[number % cpus.size()];
   cpu_set_t only{};
   CPU_SET(cpu, &only);
   if (sched_setaffinity(0, sizeof only, &only) != 0)
     throw std::system_error(errno, std::generic_category(),
-                            "cannot run on CPU " + std::to_string(cpu));
+                            "--cpus: cannot run on CPU " + std::to_string(cpu));
 }
-
-} // namespace
 
 engine_group::engine_group(context& owner, thread_flags flags) : flags_(std::move(flags)) {
   engine_options options;
@@ -56,8 +59,7 @@ void engine_group::run() {
   std::vector<std::exception_ptr> failures(engines_.size());
   const auto drive = [&](std::size_t index) {
     try {
-      if (!flags_.cpus.empty())
-        pin_this_thread(flags_.cpus[index % flags_.cpus.size()]);
+      pin_thread(flags_.cpus, index);
       engines_[index]->run();
     } catch (...) {
       failures[index] = std::current_exception();

@@ -7,9 +7,13 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <vector>
 
 namespace rpcrdma::cli {
+
+/// Keeps the calling thread, which has this number, on its CPU of --cpus, if any were given.
+void pin_thread(std::span<const unsigned> cpus, std::size_t number);
 
 /// A server's engines, one for each of --threads.
 class engine_group {

@@ -2,6 +2,7 @@
 // The process: its threads, its listeners and its signals. relay.hpp has the data path.
 
 #include "common/console.hpp"
+#include "common/engine_group.hpp"
 #include "gateway/metrics.hpp"
 #include "gateway/relay.hpp"
 
@@ -9,7 +10,6 @@
 #include <boost/asio/signal_set.hpp>
 #include <fmt/core.h>
 
-#include <pthread.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -195,13 +195,7 @@ void service::run() {
 }
 
 void service::drive(std::size_t index) {
-  if (const auto& cpus = config_.threads.cpus; !cpus.empty()) {
-    const unsigned cpu = cpus[index % cpus.size()];
-    cpu_set_t set{};
-    CPU_SET(cpu, &set);
-    if (const int code = pthread_setaffinity_np(pthread_self(), sizeof set, &set); code != 0)
-      throw std::system_error(code, std::generic_category(), fmt::format("--cpus {}", cpu));
-  }
+  cli::pin_thread(config_.threads.cpus, index);
   this_worker = &workers_[index];
   asio::io_context& io = this_worker->io;
   if (!config_.threads.poll)
@@ -262,8 +256,7 @@ void serve(const settings& config) {
   service gateway(config);
   gateway.run();
   if (config.stats)
-    for (const counter& each : gateway.counters())
-      fmt::print(stderr, "{} {}\n", each.name, each.value);
+    cli::print_counters(gateway.counters());
 }
 
 } // namespace rpcrdma::gateway

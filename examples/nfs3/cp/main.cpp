@@ -72,7 +72,7 @@ int run_copy(const settings& chosen) {
                            .depth = chosen.depth};
   fmt::print(report, "{}\n", is_download ? download(job) : upload(job));
   if (chosen.stats)
-    cli::print_counters(context);
+    cli::print_counters(context.counters());
   return 0;
 }
 

@@ -69,7 +69,7 @@ int run_server(const settings& chosen) {
     cli::announce(server.address());
   engines.run();
   if (chosen.stats)
-    cli::print_counters(context);
+    cli::print_counters(context.counters());
   return 0;
 }
 
