@@ -22,8 +22,8 @@ struct server_options {
 
   /// Further peers are refused at connect.
   std::size_t max_connections = 4096;
-  /// A connection is closed when its oldest transfer takes this long, or a tenth of it while other
-  /// calls wait for memory.
+  /// A connection is closed when its transfers make no progress for this long, or when one of them
+  /// has kept other calls waiting for memory for a tenth of it.
   std::chrono::milliseconds stall_timeout{30'000};
 
   /// Sees each connect request, on the listening engine's thread. Returns the engine that will own

@@ -13,6 +13,7 @@ namespace rpcrdma::detail {
 namespace {
 
 constexpr unsigned ticks_per_stall = 30;
+constexpr unsigned ticks_of_blocking = ticks_per_stall / 10;
 
 std::chrono::milliseconds tick_of(std::chrono::milliseconds stall_timeout) noexcept {
   using std::chrono::milliseconds;
@@ -365,9 +366,10 @@ void responder::send_reply(exchange& call) {
 }
 
 void responder::on_transfer_done(exchange& call) {
-  // Only the oldest counts, or a peer could hide a Read that it never answers among other calls.
+  stalled_ticks_ = 0;
+  // Only the oldest counts here, or a peer could hide a Read that it never answers among its calls.
   if (&call == &moving_.front())
-    stalled_ticks_ = 0;
+    blocking_ticks_ = 0;
   active_.push_back(call);
   if (call.state == exchange_state::replying) {
     release(call);
@@ -380,19 +382,28 @@ void responder::on_transfer_done(exchange& call) {
   }
 }
 
+bool responder::blocks_others() noexcept {
+  if (via_->pool().has_waiters())
+    for (const exchange& each : moving_)
+      if (each.reserved != 0)
+        return true;
+  return false;
+}
+
 /// Ticks are counted instead of time, so that a pause of our own is not held against the peer.
 void responder::check_progress() {
   if (moving_.empty())
     return;
-  const bool in_the_way = reserved_.bytes() != 0 && via_->pool().has_waiters();
-  if (++stalled_ticks_ <= (in_the_way ? ticks_per_stall / 10 : ticks_per_stall)) {
+  if (++stalled_ticks_ > ticks_per_stall)
+    via_->fail({errc::timed_out, fmt::format("the peer has stalled: no transfer finished in {} ms",
+                                             ticks_per_stall * stall_tick_.count())});
+  else if (blocks_others() && ++blocking_ticks_ > ticks_of_blocking)
+    via_->fail({errc::timed_out,
+                fmt::format("the peer has stalled: others have waited {} ms for the memory of a "
+                            "transfer that does not finish",
+                            ticks_of_blocking * stall_tick_.count())});
+  else
     stall_timer_.set(after(via_->loop().now(), stall_tick_));
-    return;
-  }
-  via_->fail(
-      {errc::timed_out, fmt::format("the peer has stalled: a transfer has not finished in {} ms{}",
-                                    (stalled_ticks_ - 1) * stall_tick_.count(),
-                                    in_the_way ? ", and others wait for its memory" : "")});
 }
 
 void responder::release(exchange& call) {

@@ -5,8 +5,8 @@
 //
 // A call with chunks reserves its argument and reply memory in one step, before any RDMA Read, and
 // holds none while it waits. A connection holds at most half of what the others leave, and those
-// that wait for the pool are served in turn; meanwhile a peer that stalls a transfer has a tenth of
-// the usual time. Inline calls never wait.
+// that wait for the pool are served in turn; a peer that stalls a transfer may keep them waiting
+// for a tenth of the stall time-out. Inline calls never wait.
 
 #include "transport/exchange.hpp"
 #include "transport/memory_share.hpp"
@@ -58,6 +58,7 @@ private:
   void send_chunked_reply(exchange& call);
 
   void start_transfer(exchange& call, exchange_state state);
+  [[nodiscard]] bool blocks_others() noexcept;
   void check_progress();
   void release(exchange& call);
   void retire(exchange& call);
@@ -75,7 +76,8 @@ private:
   exchange* spare_ = nullptr;
   memory_share reserved_;
 
-  unsigned stalled_ticks_ = 0;
+  unsigned stalled_ticks_ = 0;  ///< Since any transfer finished.
+  unsigned blocking_ticks_ = 0; ///< In which others waited, since the oldest transfer finished.
   timer stall_timer_;
   task admission_;
 };

@@ -101,7 +101,7 @@ TEST_CASE("clients that stall on all of the budget lose it to one that does not"
 
   CHECK(rig.echoes(patterned(big_transfer)));
   CHECK(rig.closed_by == errc::timed_out);
-  CHECK(rig.closed_by.detail().ends_with("others wait for its memory"));
+  CHECK(rig.closed_by.detail().starts_with("the peer has stalled: others have waited"));
   CHECK((!simulated || rig.bed.server.loop().now() - start < std::chrono::seconds(5)));
   CHECK(rig.bed.server.context.count("memory_mapped_bytes") <= 16 * big_transfer);
 }
@@ -119,8 +119,9 @@ TEST_CASE("a stalled client has the whole time-out while no one waits", "[limits
   CHECK(rig.closed_by == errc::timed_out);
 }
 
-TEST_CASE("other calls do not hide a Read that is never answered", "[limits]") {
-  server_rig rig(fabric_case(), {.stall_timeout = std::chrono::milliseconds(300)});
+TEST_CASE("a Read that lags behind other calls is in no one's way until they wait", "[limits]") {
+  constexpr std::chrono::milliseconds stall_timeout(900);
+  server_rig rig(fabric_case(), {.stall_timeout = stall_timeout}, {.memory = 16 * big_transfer});
   rig.handler = serve_reads;
   const auto socket =
       fabric::iwarp::start_connecting(rig.bed.client_url(rig.port).resolve().front(), {}, {});
@@ -131,10 +132,23 @@ TEST_CASE("other calls do not hide a Read that is never answered", "[limits]") {
   send(mpa_request("00 01 0000"));
   rig.wait([&] { return rig.accepted.is_open(); });
   send(framed(send_header(1), offering_a_read_chunk(1)));
-  for (std::uint32_t next = 2; next < 1000 && !rig.closed_by; ++next)
+  std::uint32_t next = 2;
+  for (; next < 250; ++next) // Longer than the time-out.
     send(framed(send_header(next), asking_for_data(next, 4)));
-  CHECK(rig.closed_by == errc::timed_out);
-  CHECK(rig.served != 0);
+  CHECK_FALSE(rig.closed_by);
+
+  std::vector<buffer> hoard;
+  while (!hoard.emplace_back(rig.bed.server.context.try_allocate(big_transfer)).empty()) {
+  }
+  raw_peer other;
+  start_connect(rig.bed, other, rig.port);
+  rig.wait([&] { return other.established; });
+  other.send(asking_for_data(1));
+  const auto served_before = rig.served;
+  for (; next < 1000 && !rig.closed_by; ++next)
+    send(framed(send_header(next), header_words{next}.with(call_words(next))));
+  CHECK(rig.closed_by.detail().starts_with("the peer has stalled: others have waited 90 ms"));
+  CHECK(rig.served > served_before);
 }
 
 } // namespace rpcrdma::test
