@@ -268,6 +268,12 @@ buffer memory::allocate_control(std::size_t size) noexcept {
   return hand_out(*made.release(), size);
 }
 
+buffer memory::borrow(std::size_t size) noexcept {
+  if (mapped_.used() + whole_pages(size) > mapped_.limit() - (mapped_.limit() / 16))
+    return {};
+  return allocate_control(size);
+}
+
 buffer memory::adopt(std::span<std::byte> bytes, callback<> on_release) {
   auto made = std::make_unique<region>();
   made->from = region::origin::application;

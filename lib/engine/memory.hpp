@@ -125,6 +125,9 @@ public:
   [[nodiscard]] buffer allocate(std::size_t size) noexcept;
   /// A mapping of its own for receives or Send buffers, or an empty buffer.
   [[nodiscard]] buffer allocate_control(std::size_t size) noexcept;
+  /// The same for a payload that the spent pool cannot supply. The application may keep it, as a
+  /// reply, so half of the room that payloads leave is never lent.
+  [[nodiscard]] buffer borrow(std::size_t size) noexcept;
   [[nodiscard]] buffer adopt(std::span<std::byte> bytes, callback<> on_release);
   /// The last reference has gone.
   static void release(region& unused) noexcept;

@@ -17,7 +17,7 @@ bool call_chunks::add_from_pool(memory& pool, role list, std::uint32_t position,
   demand_ += memory::block_size(size);
   buffer block = pool.allocate(size);
   if (block.empty() && may_borrow_)
-    block = pool.allocate_control(size);
+    block = pool.borrow(size);
   if (block.empty())
     return false;
   exposures_.push_back({list, position, std::move(block), {}, {}, 0});

@@ -35,7 +35,7 @@ struct pending_call final : list_link<pending_call>, fabric::completion {
   bool surveyed = false;    ///< The fields that decide its form are in use.
   bool sent_chunks = false; ///< When it was last sent.
   std::chrono::nanoseconds timeout{};
-  time_point deadline = never; ///< Set at the end of the pass that made the call.
+  time_point deadline = never; ///< For a call made in a pass, set at the end of that pass.
   message body;                ///< May be dropped once it has been sent for the last time.
   reply_handler on_reply;
 

@@ -70,15 +70,17 @@ call_id requester::submit(message&& call, const call_options& options, reply_han
   access::body(added.body) = std::exchange(access::body(call), nullptr);
   added.repeatable = options.repeatable;
   added.urgent = options.urgent;
+  if (loop_->in_pass()) [[likely]]
+    undated_.push_back(&added); // It can throw, so it precedes the Send.
   if (added.survey(options, *options_)) [[likely]] {
     if (can_leave_now(added)) [[likely]]
       post_inline(added);
     else
       enqueue(added);
-    time_out_after(added, options.timeout);
   } else {
     fail(added, added.failure);
   }
+  time_out_after(added, options.timeout);
   // Last, since the caller has only just written it, and reading it sooner would stall.
   added.on_reply = std::move(on_reply);
   return added.id;
@@ -88,7 +90,6 @@ call_id requester::submit(message&& call, const call_options& options, reply_han
 void requester::time_out_after(pending_call& call, std::chrono::nanoseconds timeout) {
   if (loop_->in_pass()) [[likely]] {
     call.timeout = timeout;
-    undated_.push_back(&call);
     dating_.schedule();
   } else {
     set_deadline(call, after(loop_->now(), timeout));
@@ -134,9 +135,13 @@ bool requester::can_leave_now(const pending_call& call) noexcept {
   return has_credit_for(call) && reply_fits && by_xid_.find(call.xid) == nullptr;
 }
 
-void requester::pump() {
-  if (!queued_.empty() && !send_queued(false))
-    wait_for_memory();
+/// Its callers are halfway through another call's step, which an exception must not cut short.
+void requester::pump() noexcept {
+  if (!queued_.empty())
+    loop_->guard([this] {
+      if (!send_queued(false))
+        wait_for_memory();
+    });
 }
 
 bool requester::retry() { return send_queued(true); }

@@ -64,7 +64,7 @@ private:
   [[nodiscard]] bool can_leave_now(const pending_call& call) noexcept;
   void enqueue(pending_call& call);
   bool retry() override;
-  void pump();
+  void pump() noexcept;
   /// Sends while there are calls, credits and memory. With `has_turn`, one call with chunks may go
   /// although others wait for memory. False if the pool refused one.
   bool send_queued(bool has_turn);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
+#include "engine/memory.hpp"
 #include "support/catch.hpp"
 
 #include <rpcrdma/context.hpp>
@@ -36,6 +37,17 @@ TEST_CASE("the budget holds, and idle blocks make room for other sizes") {
   CHECK(pool.allocate(800'000).size() == 800'000);
   CHECK(pool.count("memory_mapped_bytes") <= std::size_t{1} << 20U);
   CHECK(pool.try_allocate(~std::size_t{0}).empty());
+}
+
+TEST_CASE("borrowed blocks that are never returned leave room for a connection") {
+  const auto pool = std::make_shared<detail::memory>(std::size_t{1} << 20U);
+  std::vector<buffer> held;
+  for (buffer next; !(next = pool->allocate(4096)).empty();)
+    held.push_back(next);
+  for (buffer next; !(next = pool->borrow(4096)).empty();)
+    held.push_back(next);
+  CHECK(held.size() == 224 + 16);
+  CHECK(pool->allocate_control(65536).size() == 65536);
 }
 
 TEST_CASE("buffers outlive their context, and a region says when it is free") {
