@@ -5,7 +5,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -86,6 +88,8 @@ export_tree::export_tree(const std::string& path)
   (void)top.open(O_PATH); // Its first use keeps a descriptor, and later none may be free.
   root_device_ = top.status().st_dev;
   root_id_ = id_of(top);
+  struct statfs volume{};
+  in_memory_ = ::fstatfs(root_.get(), &volume) == 0 && volume.f_type == TMPFS_MAGIC;
 }
 
 export_tree::~export_tree() {

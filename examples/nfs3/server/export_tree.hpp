@@ -53,6 +53,8 @@ public:
 
   [[nodiscard]] object root() const;
   [[nodiscard]] bool is_root(const object& file) const noexcept { return id_of(file) == root_id_; }
+  /// It is on tmpfs, where there is no disk to wait for.
+  [[nodiscard]] bool is_in_memory() const noexcept { return in_memory_; }
   [[nodiscard]] handle_bytes handle_of(const object& file) const;
   /// Fails with BADHANDLE, STALE, or JUKEBOX while a long survey is under way.
   [[nodiscard]] object resolve(const nfs_fh3& handle);
@@ -103,6 +105,7 @@ private:
   unique_fd root_;
   dev_t root_device_ = 0;
   file_id root_id_;
+  bool in_memory_ = false;
   std::array<std::mutex, 64> changing_;
 
   /// A rename holds this alone, so that nobody finds the index and the tree at odds.

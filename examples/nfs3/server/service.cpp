@@ -150,7 +150,7 @@ void service::handle(rpcrdma::request incoming) {
   call c{&state_, std::move(incoming), who, arguments};
   const std::uint64_t verifier = state_.write_verifier;
   const nfsstat3 status = attempt(asked, c);
-  if (status != NFS3_OK || !c.must_sync) {
+  if (status != NFS3_OK || !c.must_sync || state_.tree.is_in_memory()) {
     finish(c, status, cached_as);
     return;
   }
