@@ -24,7 +24,7 @@ inline wire::segment part_of(wire::segment whole, std::size_t offset, std::size_
 inline void tell(testbed& bed, raw_peer& from, raw_peer& to,
                  std::optional<wire::remote_key> invalidate = {}) {
   const std::size_t before = to.received.size();
-  from.send(pattern(32), invalidate);
+  from.send(patterned(32), invalidate);
   REQUIRE(bed.run_until([&] { return to.received.size() > before || to.failure || from.failure; }));
   REQUIRE(from.failure.detail() + to.failure.detail() == "");
 }

@@ -7,8 +7,8 @@ namespace rpcrdma::test {
 namespace {
 
 /// IB and RoCE pad private data with zeros.
-bool is_padded_copy(const bytes& seen, const bytes& sent) {
-  bytes padded = sent;
+bool is_padded_copy(const byte_string& seen, const byte_string& sent) {
+  byte_string padded = sent;
   padded.resize(std::max(seen.size(), sent.size()));
   return seen == padded;
 }
@@ -21,8 +21,8 @@ TEST_CASE("both ends learn the other's address and private data", "[contract][ad
   CHECK(door.port() != 0);
   raw_peer client;
   raw_peer server;
-  client.own_private_data = pattern(size, 1);
-  server.own_private_data = pattern(size, 2);
+  client.own_private_data = patterned(size, 1);
+  server.own_private_data = patterned(size, 2);
 
   start_connect(bed, client, door.port());
   REQUIRE(bed.run_until([&] { return !door.requests.empty(); }));
@@ -129,7 +129,7 @@ TEST_CASE("a disconnect is reported once, after the Sends that came before it", 
   leaver.completions = 0;
 
   for (std::uint32_t i = 0; i < 5; ++i)
-    leaver.send(pattern(100, i));
+    leaver.send(patterned(100, i));
   await_completions(bed, leaver, 5);
   leaver.pair.reset();
   await_failure(bed, stayer);
@@ -138,7 +138,7 @@ TEST_CASE("a disconnect is reported once, after the Sends that came before it", 
   CHECK_FALSE(leaver.failure);
 
   const std::size_t completed = stayer.completions;
-  stayer.send(pattern(4096)); // Accepted and ignored.
+  stayer.send(patterned(4096)); // Accepted and ignored.
   bed.run_for(std::chrono::milliseconds(5));
   CHECK(stayer.completions == completed);
 }

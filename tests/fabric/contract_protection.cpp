@@ -11,7 +11,7 @@ public:
   static constexpr std::size_t size = 1000;
 
   exposure(testbed& bed, raw_connection& link, fabric::use purpose)
-      : bed_(&bed), memory_(filled(bed.client, pattern(size + 2 * margin, 1))),
+      : bed_(&bed), memory_(filled(bed.client, patterned(size + 2 * margin, 1))),
         segment(offer(bed, link, memory_.slice(margin, size), purpose)) {}
 
   /// A Write of what the memory holds already, or a Read.
@@ -26,7 +26,7 @@ public:
 
   /// The access breaks the connection, and moves no byte in either direction.
   void check_refused(raw_connection& link, fabric::use access, wire::segment attempt) const {
-    const bytes own = pattern(attempt.length, 2);
+    const byte_string own = patterned(attempt.length, 2);
     const buffer local = filled(bed_->server, own);
     if (access == fabric::use::remote_write)
       link.server.write(local, attempt);
@@ -42,7 +42,7 @@ public:
     link.server.pair.reset();
     if (link.client.pair)
       await_failure(*bed_, link.client);
-    CHECK(same_bytes(memory_.bytes(), pattern(memory_.size(), 1)));
+    CHECK(same_bytes(memory_.bytes(), patterned(memory_.size(), 1)));
     CHECK(same_bytes(local.bytes(), own));
   }
 
@@ -193,8 +193,8 @@ TEST_CASE("destroying a queue pair fences a transfer that is under way", "[contr
   const bool writing = access == fabric::use::remote_write;
   testbed bed(fabric);
   raw_connection link(bed);
-  const bytes blank(size);
-  const bytes data(size, std::byte{1});
+  const byte_string blank(size);
+  const byte_string data(size, std::byte{1});
   const buffer far = filled(bed.client, writing ? blank : data);
   const buffer near = filled(bed.server, writing ? data : blank);
   const wire::segment exposed = offer(bed, link, far, access);

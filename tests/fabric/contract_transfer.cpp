@@ -13,12 +13,12 @@ TEST_CASE("Sends of any size arrive whole and in order, both ways", "[contract][
   link.server.on_arrival = [&] { link.server.send(link.server.received.back().bytes); };
   const std::vector<std::size_t> sizes{1, 2, 3, 4, 28, 79, 81, 219, 221, 1024, 4093, 4096};
   for (const std::size_t size : sizes)
-    link.client.send(pattern(size));
+    link.client.send(patterned(size));
   CHECK(link.client.completions == 0); // Posting never calls back.
 
   REQUIRE(bed.run_until([&] { return link.client.received.size() == sizes.size(); }));
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    CHECK(same_bytes(link.client.received[i].bytes, pattern(sizes[i])));
+    CHECK(same_bytes(link.client.received[i].bytes, patterned(sizes[i])));
     CHECK_FALSE(link.client.received[i].invalidated.has_value());
   }
   await_completions(bed, link.client, sizes.size());
@@ -34,8 +34,9 @@ TEST_CASE("the longest inline threshold works", "[contract][transfer]") {
                             .receives = 4,
                             .min_receives = 4,
                             .sends = 4});
-  const std::vector<bytes> messages{pattern(longest, 1), pattern(100'001, 2), pattern(8, 3)};
-  for (const bytes& message : messages)
+  const std::vector<byte_string> messages{patterned(longest, 1), patterned(100'001, 2),
+                                          patterned(8, 3)};
+  for (const byte_string& message : messages)
     link.client.send(message);
   REQUIRE(bed.run_until([&] { return link.server.received.size() == messages.size(); }));
   for (std::size_t i = 0; i < messages.size(); ++i)
@@ -71,7 +72,7 @@ TEST_CASE("a Send longer than the receive breaks the connection", "[contract]") 
   FOR_EACH_FABRIC(fabric);
   testbed bed(fabric);
   raw_connection link(bed, {.send_size = 2048, .receive_size = 1024});
-  link.client.send(pattern(1025));
+  link.client.send(patterned(1025));
   await_failure(bed, link.server);
   await_failure(bed, link.client);
   CHECK(link.server.received.empty());
@@ -84,8 +85,8 @@ TEST_CASE("a Write places its bytes, and no others, before a later Send", "[cont
   for (const std::size_t size : {1U, 4095U, 64'705U, 1U << 20U}) {
     CAPTURE(size);
     constexpr std::size_t margin = 333;
-    const bytes data = pattern(size, 1);
-    bytes expected = pattern(size + 2 * margin, 2);
+    const byte_string data = patterned(size, 1);
+    byte_string expected = patterned(size + 2 * margin, 2);
     const buffer target = filled(bed.client, expected);
     std::ranges::copy(data, expected.begin() + margin);
     const wire::segment whole = offer(bed, link, target, use::remote_write);
@@ -107,8 +108,8 @@ TEST_CASE("a Read fetches its bytes, and touches no others", "[contract][transfe
   for (const std::size_t size : {1U, 4095U, 64'705U, 1U << 20U}) {
     CAPTURE(size);
     constexpr std::size_t margin = 333;
-    const bytes data = pattern(size + margin, 1);
-    bytes expected = pattern(size + 2 * margin, 2);
+    const byte_string data = patterned(size + margin, 1);
+    byte_string expected = patterned(size + 2 * margin, 2);
     const buffer sink = filled(bed.server, expected);
     std::copy(data.begin() + margin, data.end(), expected.begin() + margin);
     const wire::segment whole = offer(bed, link, filled(bed.client, data), use::remote_read);
@@ -123,12 +124,12 @@ TEST_CASE("a Read fetches its bytes, and touches no others", "[contract][transfe
 TEST_CASE("lent memory and the application's regions can be used at both ends", "[contract]") {
   FOR_EACH_FABRIC(fabric);
   const bool lent = GENERATE(true, false);
-  bytes source = pattern(10'001, 1);
-  bytes relay(source.size());
-  bytes target(source.size());
+  byte_string source = patterned(10'001, 1);
+  byte_string relay(source.size());
+  byte_string target(source.size());
   testbed bed(fabric);
   raw_connection link(bed);
-  const auto wrap = [lent](testbed::host& owner, bytes& memory) {
+  const auto wrap = [lent](testbed::host& owner, byte_string& memory) {
     return lent ? buffer::lend(memory) : owner.context.register_region(memory);
   };
   const buffer between = wrap(bed.server, relay);
@@ -153,8 +154,8 @@ TEST_CASE("chains longer than any queue complete in order", "[contract][transfer
   std::vector<const ticket*> log;
   testbed bed(fabric);
   raw_connection link(bed);
-  const buffer near = filled(bed.server, pattern(count * piece, 1));
-  const buffer far = filled(bed.client, pattern(count * piece, 2));
+  const buffer near = filled(bed.server, patterned(count * piece, 1));
+  const buffer far = filled(bed.client, patterned(count * piece, 2));
   const wire::segment whole = offer(bed, link, far, writing ? use::remote_write : use::remote_read);
   const fabric::pin& local = link.server.pin(near, writing ? use::local : use::read_sink);
 
@@ -169,7 +170,7 @@ TEST_CASE("chains longer than any queue complete in order", "[contract][transfer
   tell(bed, link.server, link.client);
   REQUIRE(bed.run_until([&] { return log.size() == count; }));
   CHECK(std::ranges::is_sorted(log));
-  CHECK(same_bytes(near.bytes(), pattern(count * piece, writing ? 1 : 2)));
+  CHECK(same_bytes(near.bytes(), patterned(count * piece, writing ? 1 : 2)));
   CHECK(same_bytes(far.bytes(), near.bytes()));
 }
 
@@ -183,19 +184,19 @@ TEST_CASE("Reads and Writes run at once, on several connections", "[contract][tr
     links.emplace_back(bed);
   std::uint32_t seed = 0;
   for (raw_connection& link : links) {
-    const buffer source = filled(bed.client, pattern(size, ++seed));
+    const buffer source = filled(bed.client, patterned(size, ++seed));
     const buffer target = bed.client.context.allocate(size);
     const wire::segment from = link.client.expose(source, use::remote_read);
     const wire::segment to = link.client.expose(target, use::remote_write);
     const buffer sink = bed.server.context.allocate(size);
-    const buffer data = filled(bed.server, pattern(size, ++seed));
+    const buffer data = filled(bed.server, patterned(size, ++seed));
     copies.insert(copies.end(), {{source, sink}, {data, target}});
     link.server.on_arrival = [=, &link] {
       link.server.read(sink, from);
       link.server.write(data, to);
-      link.server.send(pattern(8));
+      link.server.send(patterned(8));
     };
-    link.client.send(pattern(8));
+    link.client.send(patterned(8));
   }
   for (raw_connection& link : links) {
     await_completions(bed, link.server, 3);

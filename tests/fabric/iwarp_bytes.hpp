@@ -14,9 +14,9 @@
 namespace rpcrdma::test {
 
 /// Pairs of hex digits. Spaces are ignored.
-inline bytes from_hex(std::string text) {
+inline byte_string from_hex(std::string text) {
   std::erase(text, ' ');
-  bytes result;
+  byte_string result;
   for (std::size_t at = 0; at < text.size(); at += 2)
     result.push_back(static_cast<std::byte>(std::stoul(text.substr(at, 2), nullptr, 16)));
   return result;
@@ -29,29 +29,30 @@ inline std::string to_hex(std::span<const std::byte> data) {
   return text;
 }
 
-inline bytes joined(std::initializer_list<bytes> parts) {
-  bytes result;
-  for (const bytes& part : parts)
+inline byte_string joined(std::initializer_list<byte_string> parts) {
+  byte_string result;
+  for (const byte_string& part : parts)
     result.insert(result.end(), part.begin(), part.end());
   return result;
 }
 
-inline bytes from_text(std::string_view text) {
+inline byte_string from_text(std::string_view text) {
   const auto data = std::as_bytes(std::span(text));
   return {data.begin(), data.end()};
 }
 
-inline bytes mpa_request(const std::string& rest) {
+inline byte_string mpa_request(const std::string& rest) {
   return joined({from_text("MPA ID Req Frame"), from_hex(rest)});
 }
-inline bytes mpa_reply(const std::string& rest) {
+inline byte_string mpa_reply(const std::string& rest) {
   return joined({from_text("MPA ID Rep Frame"), from_hex(rest)});
 }
 
 /// An FPDU around a ULPDU, with its CRC taken bit by bit.
-inline bytes framed(const std::string& ulpdu_hex, const bytes& payload = {}, bool with_crc = true) {
-  const bytes ulpdu = joined({from_hex(ulpdu_hex), payload});
-  bytes frame = joined({from_hex(fmt::format("{:04x}", ulpdu.size())), ulpdu});
+inline byte_string framed(const std::string& ulpdu_hex, const byte_string& payload = {},
+                          bool with_crc = true) {
+  const byte_string ulpdu = joined({from_hex(ulpdu_hex), payload});
+  byte_string frame = joined({from_hex(fmt::format("{:04x}", ulpdu.size())), ulpdu});
   frame.resize(wire::padded(frame.size()));
   std::uint32_t crc = 0xffffffff;
   for (std::size_t at = 0; with_crc && at < frame.size(); ++at) {

@@ -14,14 +14,15 @@ namespace {
 namespace iwarp = fabric::iwarp;
 
 TEST_CASE("the CRC is that of RFC 5044, figure 5", "[iwarp]") {
-  const bytes frame = joined({from_hex("002a 4143 00000000 00000000 00000001"), bytes(28)});
+  const byte_string frame =
+      joined({from_hex("002a 4143 00000000 00000000 00000001"), byte_string(28)});
   iwarp::checksum crc;
-  crc.add(bytes(4)); // The figure's marker.
+  crc.add(byte_string(4)); // The figure's marker.
   crc.add(frame);
-  bytes trailer(4);
+  byte_string trailer(4);
   crc.seal(trailer);
   CHECK(to_hex(trailer) == "52239983");
-  CHECK(framed(send_header(1), bytes(24)) == joined({frame, from_hex("b7243ec3")}));
+  CHECK(framed(send_header(1), byte_string(24)) == joined({frame, from_hex("b7243ec3")}));
 }
 
 TEST_CASE("a Terminate carries its cause and the offending header", "[iwarp]") {
@@ -75,7 +76,7 @@ TEST_CASE("what is no MPA Request is refused as soon as that shows", "[iwarp]") 
 
 TEST_CASE("keys do not repeat, follow no pattern, and stay dead", "[iwarp]") {
   iwarp::key_table keys(iwarp::key_table::random_secret());
-  bytes memory(8);
+  byte_string memory(8);
   std::set<wire::remote_key> seen;
   std::vector<wire::segment> open;
   std::vector<wire::segment> closed;

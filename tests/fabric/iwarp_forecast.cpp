@@ -72,8 +72,8 @@ struct long_read final : iwarp::receiver_events, fabric::completion {
     return std::ranges::count(memory, unwritten) == std::ssize(memory);
   }
 
-  bytes memory;
-  bytes result;
+  byte_string memory;
+  byte_string result;
   iwarp::key_table keys{{1, 2, 3}};
   iwarp::transmitter out;
   iwarp::read_queue reads{out};
@@ -90,7 +90,7 @@ struct cut_response {
     std::minstd_rand noise(1); // NOLINT(cert-msc*)
     std::uint32_t sends = 0;
     for (const std::size_t& size : sizes) {
-      bytes part(size);
+      byte_string part(size);
       std::ranges::generate(part, [&] { return static_cast<std::byte>(noise() >> 8U); });
       const auto header =
           tagged_header(&size == &sizes.back() ? "c142" : "8142", wire::remote_key{1}, data.size());
@@ -103,8 +103,8 @@ struct cut_response {
     expected_log += "done; 0304; ";
   }
 
-  bytes data;
-  bytes stream;
+  byte_string data;
+  byte_string stream;
   std::string expected_log;
 };
 

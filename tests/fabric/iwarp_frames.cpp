@@ -44,14 +44,14 @@ struct bare_stream final : iwarp::receiver_events, fabric::completion {
   }
 
   /// Takes what is to be sent, at most `step` bytes at a time.
-  bytes drain(std::size_t step = SIZE_MAX) {
-    bytes sent;
+  byte_string drain(std::size_t step = SIZE_MAX) {
+    byte_string sent;
     while (!out.idle())
       take(sent, step);
     return sent;
   }
 
-  void take(bytes& sent, std::size_t limit) {
+  void take(byte_string& sent, std::size_t limit) {
     std::array<iovec, 5> room{};
     std::size_t count = 0;
     for (const iovec& piece : out.gather(room, SIZE_MAX)) {
@@ -77,12 +77,12 @@ struct bare_stream final : iwarp::receiver_events, fabric::completion {
   iwarp::transmitter out;
   iwarp::read_queue reads{out};
   iwarp::receiver in{*this, keys, reads, out, receive_size};
-  bytes readable = from_hex("a0a1a2a3a4a5a6");
-  bytes writable;
-  bytes sink = bytes(10);
+  byte_string readable = from_hex("a0a1a2a3a4a5a6");
+  byte_string writable;
+  byte_string sink = byte_string(10);
   wire::segment source = keys.open(readable, fabric::use::remote_read);
   wire::segment target = keys.open(writable, fabric::use::remote_write);
-  bytes read_request;
+  byte_string read_request;
   std::string log;
   std::size_t placed_directly = 0;
   std::optional<fault> refusal;
@@ -90,7 +90,7 @@ struct bare_stream final : iwarp::receiver_events, fabric::completion {
 };
 
 /// Every opcode, every length of pad, and messages whose segments interleave.
-bytes conversation(const bare_stream& with) {
+byte_string conversation(const bare_stream& with) {
   const wire::segment& target = with.target;
   return joined({
       framed(tagged_header("c140", {}, 0)),
@@ -109,7 +109,7 @@ bytes conversation(const bare_stream& with) {
 }
 
 void check_conversation(bare_stream& end) {
-  static const bytes response =
+  static const byte_string response =
       framed(tagged_header("c142", wire::remote_key{0x77}, 0x500) + "a0a1a2a3a4a5a6");
   REQUIRE(end.log == "send 01; send 0203040506; done; send ; send 0708090a invalidating; ");
   REQUIRE(to_hex(end.writable) == "00b1b2b3b4b5b6b7b800000000000000");
@@ -119,7 +119,7 @@ void check_conversation(bare_stream& end) {
 }
 
 TEST_CASE("frames mean the same wherever TCP cuts them", "[iwarp]") {
-  const bytes stream = conversation(bare_stream());
+  const byte_string stream = conversation(bare_stream());
   for (std::size_t cut = 1; cut <= stream.size(); ++cut) {
     CAPTURE(cut);
     bare_stream once;
@@ -133,11 +133,12 @@ TEST_CASE("frames mean the same wherever TCP cuts them", "[iwarp]") {
 }
 
 TEST_CASE("with CRCs, no damaged byte goes unnoticed", "[iwarp]") {
-  const bytes stream = conversation(bare_stream());
+  const byte_string stream = conversation(bare_stream());
   std::mt19937 random(1); // NOLINT(cert-*): the test is to be repeatable.
   for (std::size_t at = 0; at < stream.size(); ++at) {
     CAPTURE(at);
-    bytes damaged = joined({stream, bytes(1U << 16U)}); // Enough for any length that it may claim.
+    byte_string damaged =
+        joined({stream, byte_string(1U << 16U)}); // Enough for any length that it may claim.
     damaged[at] ^= static_cast<std::byte>(1U << (random() % 8));
     bare_stream end;
     end.feed(damaged, 1 + random() % 100);
@@ -155,9 +156,9 @@ TEST_CASE("a malformed frame is refused with the right Terminate code", "[iwarp]
     return framed(tagged_header("c140", key, offset) + "ffff");
   };
   const auto response = [](wire::remote_key key, std::uint64_t offset, std::size_t size) {
-    return framed(tagged_header("c142", key, offset), pattern(size));
+    return framed(tagged_header("c142", key, offset), patterned(size));
   };
-  const std::vector<std::pair<bytes, unsigned>> cases{
+  const std::vector<std::pair<byte_string, unsigned>> cases{
       {framed(""), 0x02ff},
       {framed("4143 00000000 00000000 00000001 000000"), 0x02ff},
       {framed("c140 00000000 00000000000000"), 0x02ff},
@@ -171,9 +172,9 @@ TEST_CASE("a malformed frame is refused with the right Terminate code", "[iwarp]
       {framed(send_header(0)), 0x1203},
       {framed(send_header(2)), 0x1203},
       {framed(send_header(1, "4143", 4)), 0x1204},
-      {framed(send_header(1), bytes(65)), 0x1205},
-      {joined(
-           {framed(send_header(1, "0143"), bytes(64)), framed(send_header(1, "4143", 64) + "00")}),
+      {framed(send_header(1), byte_string(65)), 0x1205},
+      {joined({framed(send_header(1, "0143"), byte_string(64)),
+               framed(send_header(1, "4143", 64) + "00")}),
        0x1205},
       {framed(send_header(1, "4144", 0, unknown)), 0x0109},
       {framed(send_header(1), {}, false), 0x2002},
@@ -194,7 +195,7 @@ TEST_CASE("a malformed frame is refused with the right Terminate code", "[iwarp]
       {response(sink, 0, 11), 0x1101},
       {response(sink, 0, 9), 0x02ff},
       {framed("4147 00000000 00000002 00000001 00000000 1202"), 0x02ff},
-      {framed("4147 00000000 00000002 00000001 00000000", bytes(53)), 0x02ff},
+      {framed("4147 00000000 00000002 00000001 00000000", byte_string(53)), 0x02ff},
   };
   for (const auto& [frame, code] : cases) {
     for (const std::size_t step : {std::size_t{1}, SIZE_MAX}) {
@@ -202,15 +203,16 @@ TEST_CASE("a malformed frame is refused with the right Terminate code", "[iwarp]
       bare_stream end;
       end.feed(joined({frame, framed(send_header(1))}), step);
       CHECK(static_cast<unsigned>(end.refusal.value_or(fault{})) == code);
-      CHECK((end.log.empty() && end.out.idle() && end.writable == bytes(16) &&
-             end.sink == bytes(10)));
+      CHECK((end.log.empty() && end.out.idle() && end.writable == byte_string(16) &&
+             end.sink == byte_string(10)));
     }
   }
 }
 
 TEST_CASE("a Read Response that nobody asked for is refused", "[iwarp]") {
   bare_stream end;
-  const bytes response = framed(tagged_header("c142", bare_stream::sink_stag, 0), bytes(10));
+  const byte_string response =
+      framed(tagged_header("c142", bare_stream::sink_stag, 0), byte_string(10));
   end.feed(joined({response, response}));
   CHECK(end.log == "done; ");
   CHECK((end.refusal == fault::unexpected_opcode));
@@ -227,8 +229,8 @@ TEST_CASE("a peer may have as many Reads waiting as it was told, and no more", "
 
 TEST_CASE("the longest ULPDUs are taken, and placed without a copy", "[iwarp]") {
   constexpr std::size_t longest = 65535 - 14;
-  const bytes first = pattern(longest, 1);
-  const bytes second = pattern(longest, 2);
+  const byte_string first = patterned(longest, 1);
+  const byte_string second = patterned(longest, 2);
   bare_stream end(2 * longest);
   const wire::segment target = end.target;
   end.feed(joined({framed(tagged_header("8140", target.handle, target.offset), first),
@@ -241,10 +243,10 @@ TEST_CASE("the longest ULPDUs are taken, and placed without a copy", "[iwarp]") 
 TEST_CASE("work leaves as the RFCs lay it out, however little the socket takes", "[iwarp]") {
   constexpr std::size_t full = 64704;
   const wire::remote_key key{0xabcd};
-  const bytes data = pattern(full + 3);
-  const bytes head(data.begin(), data.begin() + full);
-  const bytes tail(data.begin() + full, data.end());
-  const bytes expected = joined({
+  const byte_string data = patterned(full + 3);
+  const byte_string head(data.begin(), data.begin() + full);
+  const byte_string tail(data.begin() + full, data.end());
+  const byte_string expected = joined({
       framed(send_header(1) + "01"),
       framed(send_header(2, "0144", 0, key), head),
       framed(send_header(2, "4144", full, key), tail),
@@ -256,7 +258,7 @@ TEST_CASE("work leaves as the RFCs lay it out, however little the socket takes",
     bare_stream end;
     CHECK(end.read_request == framed("4141 00000000 00000001 00000001 00000000 00000001 "
                                      "0000000000000000 0000000a 00000005 0000000000000600"));
-    bytes sent;
+    byte_string sent;
     *end.out.send(1, std::nullopt, nullptr) = std::byte{1};
     end.take(sent, step);
     std::ranges::copy(data, end.out.send(data.size(), key, nullptr));

@@ -46,14 +46,14 @@ public:
   }
 
   /// The next bytes, or fewer if the connection ends.
-  bytes hear(std::size_t size) {
+  byte_string hear(std::size_t size) {
     REQUIRE(bed_->run_until([&] { return has_ended() || heard_.size() >= size; }));
     const auto end = heard_.begin() + static_cast<std::ptrdiff_t>(std::min(size, heard_.size()));
-    bytes next(heard_.begin(), end);
+    byte_string next(heard_.begin(), end);
     heard_.erase(heard_.begin(), end);
     return next;
   }
-  void expect(const bytes& wanted) { REQUIRE(to_hex(hear(wanted.size())) == to_hex(wanted)); }
+  void expect(const byte_string& wanted) { REQUIRE(to_hex(hear(wanted.size())) == to_hex(wanted)); }
   void expect_end() { REQUIRE(to_hex(hear(1)) == ""); }
   void expect_silence() {
     bed_->run_for(20ms);
@@ -71,10 +71,10 @@ public:
 private:
   testbed* bed_;
   detail::descriptor socket_;
-  bytes heard_;
+  byte_string heard_;
 };
 
-bytes unchecked(const std::string& ulpdu, const bytes& payload = {}) {
+byte_string unchecked(const std::string& ulpdu, const byte_string& payload = {}) {
   return framed(ulpdu, payload, false);
 }
 
@@ -90,7 +90,7 @@ struct accepted_socket {
   raw_listener door{bed};
   raw_peer ours;
   plain_socket peer{bed, door.port()};
-  bytes reply;
+  byte_string reply;
 };
 
 TEST_CASE("the responder is silent until the first FPDU", "[iwarp]") {
@@ -130,7 +130,7 @@ TEST_CASE("a revision 1 Request may come a byte at a time, and turn CRCs on", "[
 }
 
 TEST_CASE("a Request that we cannot serve is turned away", "[iwarp]") {
-  const auto [request, answer] = GENERATE(table<bytes, bytes>({
+  const auto [request, answer] = GENERATE(table<byte_string, byte_string>({
       {mpa_request("80 01 0000"), mpa_reply("20 01 0000")},
       {mpa_request("00 03 0000"), mpa_reply("20 02 0000")},
       {mpa_request("00 01 0201"), {}},
@@ -147,7 +147,7 @@ TEST_CASE("a Request that we cannot serve is turned away", "[iwarp]") {
 }
 
 TEST_CASE("a Reply that we cannot take fails the connect with its cause", "[iwarp]") {
-  const auto [reply, code, text] = GENERATE(table<bytes, errc, std::string>({
+  const auto [reply, code, text] = GENERATE(table<byte_string, errc, std::string>({
       {mpa_reply("30 02 0000"), errc::refused, "rejected"},
       {mpa_reply("80 01 0000"), errc::unsupported, "markers"},
       {mpa_reply("10 02 0004 0080 0081"), errc::protocol_violation, "2/0/6"},
@@ -169,7 +169,7 @@ TEST_CASE("the initiator prods a responder that may have missed its first FPDU",
   raw_peer ours;
   plain_socket peer(bed, ours);
   peer.say(mpa_reply("10 02 0004 8080 8000"));
-  const bytes empty_write = unchecked(tagged_header("c140", wire::remote_key{1}, 0));
+  const byte_string empty_write = unchecked(tagged_header("c140", wire::remote_key{1}, 0));
   peer.expect(empty_write); // Ready to receive.
   peer.expect(empty_write);
   peer.say(unchecked(send_header(1)));
@@ -198,10 +198,10 @@ TEST_CASE("a Read from a peer that takes none fails, and does not hang", "[iwarp
 
 TEST_CASE("a Write that is half placed stops when its key is revoked", "[iwarp]") {
   accepted_socket link;
-  bytes memory(1000);
+  byte_string memory(1000);
   const wire::segment target = link.ours.expose(buffer::lend(memory), fabric::use::remote_write);
-  const bytes frame = unchecked(tagged_header("c140", target.handle, target.offset),
-                                bytes(memory.size(), std::byte{1}));
+  const byte_string frame = unchecked(tagged_header("c140", target.handle, target.offset),
+                                      byte_string(memory.size(), std::byte{1}));
   link.peer.say(std::span(frame).first(500));
   REQUIRE(link.bed.run_until([&] { return memory.front() == std::byte{1}; }));
   link.peer.say(std::span(frame).subspan(500));
@@ -214,7 +214,7 @@ TEST_CASE("a Write that is half placed stops when its key is revoked", "[iwarp]"
 TEST_CASE("a Read Response that is half sent stops when its key ends", "[iwarp]") {
   const bool remotely = GENERATE(false, true);
   accepted_socket link;
-  bytes memory(std::size_t{16} << 20U);
+  byte_string memory(std::size_t{16} << 20U);
   const wire::segment source = link.ours.expose(buffer::lend(memory), fabric::use::remote_read);
   link.ours.on_arrival = [&] {
     link.ours.revoke(source.handle);
@@ -237,7 +237,7 @@ TEST_CASE("a key cannot be invalidated twice, nor at all with region", "[iwarp]"
       offer(bed, link, bed.client.context.allocate(8), fabric::use::remote_write);
   if (mode == registration::window)
     tell(bed, link.server, link.client, exposed.handle);
-  link.server.send(pattern(4), exposed.handle);
+  link.server.send(patterned(4), exposed.handle);
   await_failure(bed, link.server);
   CHECK(link.server.failure.code() == errc::access_violation);
   CHECK(link.client.failure.code() == errc::access_violation);
@@ -248,7 +248,7 @@ TEST_CASE("a peer that never reads is dropped before its replies pile up", "[iwa
   accepted_socket link;
   link.peer.say(unchecked(send_header(1)));
   REQUIRE(link.bed.run_until([&] { return !link.ours.received.empty(); }));
-  const bytes reply = pattern(256); // A hundred fit the window of a new connection.
+  const byte_string reply = patterned(256); // A hundred fit the window of a new connection.
   std::size_t posted = 0;
   for (; posted < 100'000 && !link.ours.failure; link.bed.server.engine.poll())
     for (int i = 0; i < 100; ++i, ++posted) // More than `sends`: no fault while TCP takes them.

@@ -104,17 +104,6 @@ std::vector<fabric_case> list_fabrics() {
 
 } // namespace
 
-bytes pattern(std::size_t size, std::uint32_t seed) {
-  bytes result(size);
-  std::byte* data = result.data();
-  std::uint64_t state = seed;
-  for (std::size_t at = 0; at < size; at += sizeof state) {
-    state = (state ^ (state >> 29U)) * 6364136223846793005U + 1442695040888963407U;
-    std::memcpy(data + at, &state, size - at < sizeof state ? size - at : sizeof state);
-  }
-  return result;
-}
-
 bool same_bytes(std::span<const std::byte> left, std::span<const std::byte> right) {
   return left.size() == right.size() &&
          (left.empty() || std::memcmp(left.data(), right.data(), left.size()) == 0);

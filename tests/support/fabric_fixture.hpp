@@ -14,6 +14,7 @@
 // regular expression, keeps only the fabrics whose whole name it matches.
 
 #include "support/catch.hpp"
+#include "support/words.hpp"
 
 #include "engine/access.hpp"
 #include "fabric/fabric.hpp"
@@ -36,10 +37,6 @@
 
 namespace rpcrdma::test {
 
-using bytes = std::vector<std::byte>;
-
-/// Bytes that differ from seed to seed and have no short period.
-[[nodiscard]] bytes pattern(std::size_t size, std::uint32_t seed = 1);
 [[nodiscard]] bool same_bytes(std::span<const std::byte> left, std::span<const std::byte> right);
 
 struct fabric_case {
@@ -105,7 +102,7 @@ public:
 class raw_peer final : public fabric::queue_pair_events, public fabric::completion {
 public:
   struct arrival {
-    test::bytes bytes;
+    byte_string bytes;
     std::optional<wire::remote_key> invalidated;
   };
 
@@ -126,8 +123,8 @@ public:
   void revoke(wire::remote_key key);
 
   std::unique_ptr<fabric::queue_pair> pair;
-  bytes own_private_data;
-  bytes peer_private_data;
+  byte_string own_private_data;
+  byte_string peer_private_data;
   bool established = false;
   std::vector<arrival> received;
   std::size_t completions = 0;
@@ -142,7 +139,7 @@ private:
     std::optional<wire::remote_key> key;
   };
 
-  bytes on_prepared() override { return own_private_data; }
+  byte_string on_prepared() override { return own_private_data; }
   void on_established(std::span<const std::byte> private_data) override;
   void on_receive(std::span<const std::byte> message,
                   std::optional<wire::remote_key> invalidated) override;

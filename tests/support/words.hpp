@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -34,12 +35,16 @@ template <class T, class... More> std::vector<T> join(std::vector<T> first, cons
   return first;
 }
 
-/// Bytes that differ with their position and the seed, and are never 0.
+/// Bytes that differ from seed to seed, have no short period, and are never 0.
 inline byte_string patterned(std::size_t size, std::size_t seed = 0) {
   byte_string octets(size);
   std::byte* to = octets.data();
-  for (std::size_t index = 0; index < size; ++index)
-    to[index] = static_cast<std::byte>(1 + ((index + (index / 251) + (17 * seed)) % 255));
+  std::uint64_t state = seed;
+  for (std::size_t at = 0; at < size; at += sizeof state) {
+    state = ((state ^ (state >> 29U)) * 6364136223846793005U) + 1442695040888963407U;
+    const std::uint64_t odd = state | 0x0101010101010101U;
+    std::memcpy(to + at, &odd, size - at < sizeof odd ? size - at : sizeof odd);
+  }
   return octets;
 }
 
