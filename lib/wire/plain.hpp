@@ -24,10 +24,11 @@ inline bool is_plain_message(std::span<const std::byte> bytes) noexcept {
          are_four_zero_words(bytes.data() + 12);
 }
 
-/// An RPC reply in whole words that says SUCCESS, with an empty AUTH_NONE verifier: its last four header words
-/// are zero too.
+/// An RPC reply in whole words that says SUCCESS, with an empty AUTH_NONE verifier: its last four
+/// header words are zero too.
 inline bool is_plain_success(std::span<const std::byte> bytes) noexcept {
-  return bytes.size() >= 24 && bytes.size() % 4 == 0 && direction{load32(bytes.data() + 4)} == direction::reply &&
+  return bytes.size() >= 24 && bytes.size() % 4 == 0 &&
+         direction{load32(bytes.data() + 4)} == direction::reply &&
          are_four_zero_words(bytes.data() + 8);
 }
 

@@ -13,7 +13,11 @@
 namespace rpcrdma::test {
 
 /// A sanitizer has its own allocator and its own leak check, so the census leaves memory at 0.
-inline constexpr bool counts_memory = RPCRDMA_SANITIZED == 0;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool counts_memory = false;
+#else
+inline constexpr bool counts_memory = true;
+#endif
 
 /// It owns no memory, so keeping one does not show in the next.
 struct census {
