@@ -26,13 +26,20 @@ stopwatch::time_point later(stopwatch::time_point start, interval wait) {
   return start + std::chrono::duration_cast<stopwatch::duration>(wait);
 }
 
+/// The distance between the payloads of neighbouring slots. Unchecked WRITEs all send the same
+/// bytes, as READs do, so that a sender's share of the cache does not depend on its depth.
+std::size_t stride_of(const workload& load) {
+  const bool shared = load.op == operation::write && !load.check;
+  return shared || load.size == 0 ? 0 : ((load.size - 1) | 63U) + 1;
+}
+
 /// Paces one thread's calls, and times them.
 class paced_lane final : public lane {
 public:
   /// `phase` is the part of an interval by which a fixed rate's first call is put off.
   paced_lane(const workload& share, double phase, const file_image& file)
-      : file_(&file), phase_(phase), stride_(share.size == 0 ? 0 : ((share.size - 1) | 63U) + 1),
-        memory_(stride_ * share.connections * share.depth),
+      : file_(&file), phase_(phase), stride_(stride_of(share)),
+        memory_(std::max(share.size, stride_ * share.connections * share.depth)),
         slots_(std::size_t{share.connections} * share.depth) {
     load = share;
     slots = slots_;
