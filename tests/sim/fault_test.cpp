@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Each fault, at each step of a connection's life.
 
+#include "fabric/rc/errors.hpp"
 #include "rig.hpp"
+
+#include <cerrno>
 
 namespace rpcrdma::test {
 namespace {
@@ -109,6 +112,18 @@ TEST_CASE("without its device, a connection says so") {
   CHECK(earlier.failure == errc::device_removed);
   lab.net.restore_device();
   lab.connect();
+}
+
+// Linux gives these in siw_qp_sq_process and siw_post_send, once the peer's socket has closed.
+TEST_CASE("each way in which siw reports a departed peer is a lost connection") {
+  ibv_wc entry{};
+  entry.status = IBV_WC_LOC_QP_OP_ERR;
+  fabric::rc::capabilities device;
+  CHECK(fabric::rc::completion_failure("a Send", entry, device) == errc::fabric_failure);
+  device.is_siw = true;
+  CHECK(fabric::rc::completion_failure("a Send", entry, device) == errc::connection_lost);
+  for (const int number : {ENOTCONN, ECONNRESET, EPIPE})
+    CHECK(fabric::rc::call_failure("posting", number) == errc::connection_lost);
 }
 
 } // namespace rpcrdma::test

@@ -193,23 +193,23 @@ error driver::explain(const ibv_wc& entry) const {
   if (entry.status == IBV_WC_WR_FLUSH_ERR)
     return {errc::connection_lost,
             fmt::format("the connection with {} was closed by the peer, or broke", peer)};
+  const auto failed = [&](std::string_view what) {
+    return completion_failure(what, entry, on_device_->home->device().adapter()->capabilities());
+  };
   const ibv_send_wr* request =
       receive_ring::is_receive(entry) ? nullptr : on_device_->sends.find(entry);
   if (request == nullptr)
-    return completion_failure("a receive from " + peer, entry);
+    return failed("a receive from " + peer);
 
   const auto with_key = [&](std::string_view name, std::uint32_t key, std::string_view guess) {
     const auto what = fmt::format("{} of {} for {}", name, on_device_->windows.describe(key), peer);
-    return error(
-        errc::fabric_failure,
-        fmt::format("{}; most likely {}", completion_failure(what, entry).detail(), guess));
+    return error(errc::fabric_failure,
+                 fmt::format("{}; most likely {}", failed(what).detail(), guess));
   };
   const auto with_range = [&](std::string_view name) {
-    return completion_failure(fmt::format("RDMA {} of {} bytes at {:#x}, key {:#010x}, with {}",
-                                          name, request->sg_list->length,
-                                          request->wr.rdma.remote_addr, request->wr.rdma.rkey,
-                                          peer),
-                              entry);
+    return failed(fmt::format("RDMA {} of {} bytes at {:#x}, key {:#010x}, with {}", name,
+                              request->sg_list->length, request->wr.rdma.remote_addr,
+                              request->wr.rdma.rkey, peer));
   };
   switch (request->opcode) {
   case IBV_WR_BIND_MW:
@@ -224,7 +224,7 @@ error driver::explain(const ibv_wc& entry) const {
   case IBV_WR_RDMA_READ:
     return with_range("Read");
   default:
-    return completion_failure("a Send to " + peer, entry);
+    return failed("a Send to " + peer);
   }
 }
 

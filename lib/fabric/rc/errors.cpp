@@ -17,7 +17,10 @@ struct status_meaning {
   std::string_view cause;
 };
 
-status_meaning meaning_of(ibv_wc_status status) {
+status_meaning meaning_of(ibv_wc_status status, const capabilities& device) {
+  if (status == IBV_WC_LOC_QP_OP_ERR && device.is_siw) // Its one status for any failure to send.
+    return {errc::connection_lost, "LOC_QP_OP_ERR",
+            "siw could not send, most likely because the peer has closed the TCP connection"};
   switch (status) {
   case IBV_WC_WR_FLUSH_ERR:
     return {errc::connection_lost, "WR_FLUSH_ERR", "the connection broke first"};
@@ -76,13 +79,19 @@ error call_failure(std::string_view action, int number) {
   case EIO:
   case ENODEV:
     return {errc::device_removed, fmt::format("{}: the device has been removed", action)};
+  case ENOTCONN: // From siw, while it closes a connection.
+  case ECONNRESET:
+  case EPIPE:
+    return {errc::connection_lost,
+            fmt::format("{}: the connection was closed by the peer, or broke", action)};
   default:
     return {errc::fabric_failure, fmt::format("{}: {}", action, detail::errno_text(number))};
   }
 }
 
-error completion_failure(std::string_view request, const ibv_wc& entry) {
-  const auto [code, name, cause] = meaning_of(entry.status);
+error completion_failure(std::string_view request, const ibv_wc& entry,
+                         const capabilities& device) {
+  const auto [code, name, cause] = meaning_of(entry.status, device);
   const auto vendor =
       entry.vendor_err == 0 ? "" : fmt::format(" (vendor error {:#x})", entry.vendor_err);
   return {code, fmt::format("{} completed with {}{}: {}", request, name, vendor, cause)};

@@ -3,6 +3,8 @@
 
 // Errno values and completion statuses, put into words that name a cause.
 
+#include "fabric/rc/adapter.hpp"
+
 #include <rpcrdma/error.hpp>
 
 #include <infiniband/verbs.h>
@@ -16,7 +18,8 @@ namespace rpcrdma::fabric::rc {
 [[nodiscard]] error call_failure(std::string_view action, int number);
 
 /// A work request has failed. `request` reads like "RDMA Write of 8 bytes".
-[[nodiscard]] error completion_failure(std::string_view request, const ibv_wc& entry);
+[[nodiscard]] error completion_failure(std::string_view request, const ibv_wc& entry,
+                                       const capabilities& device);
 
 /// The soft limit, as "RLIMIT_MEMLOCK is 64 KiB", and how to raise it.
 [[nodiscard]] std::string describe_memlock();

@@ -34,7 +34,7 @@ fio_outlives_kills() {
 
 rounds=$((FULL ? 100 : 3))
 check "$rounds kills under load on rxe" kills "$RXE_ADDR" $rounds
-rounds=$((FULL ? 10 : 2))
+rounds=$((FULL ? 100 : 2))
 check "$rounds kills under load on siw" kills "$SIW_ADDR" $rounds
 check "restarts in one process leak nothing on rxe" restarts "$RXE_ADDR" "device-.*"
 check "nor on siw" restarts "$SIW_ADDR" device-region
