@@ -57,7 +57,8 @@ void add_device_cases(std::vector<fabric_case>& cases, const std::string& host) 
                      .crc = crc,
                      .on_device = true,
                      .checks_bounds = !device.is_rxe || mode != registration::window,
-                     .cancels_connect = !device.is_iwarp || client != scheme::rdma});
+                     .cancels_connect = !device.is_iwarp || client != scheme::rdma,
+                     .outlives_early_close = !device.is_iwarp || server != scheme::rdma});
   };
   if (device.has_windows)
     add("device-window", scheme::rdma, scheme::rdma, registration::window, false);

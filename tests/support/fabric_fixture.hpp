@@ -54,6 +54,8 @@ struct fabric_case {
   bool checks_bounds = true; ///< False for rxe's windows.
   /// False for a client on an iWARP device: Linux holds rdma_destroy_id until the connect is over.
   bool cancels_connect = true;
+  /// False for a listener on siw, which Linux closes if a client leaves before it is accepted.
+  bool outlives_early_close = true;
 
   /// Sets what this case decides, in client or server options or in those of a queue pair.
   template <class Options> [[nodiscard]] Options configure(Options options = {}) const {
