@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "contenders/sockets.hpp"
 
+#include "fabric/iwarp/tcp_port_holder.hpp"
 #include "load/host.hpp"
 
 #include <boost/asio/io_context.hpp>
@@ -69,11 +70,16 @@ public:
 
 private:
   tcp::acceptor listen() {
+    const endpoint local = setup_.address.resolve().front();
     try {
-      return {io_, to_asio(setup_.address.resolve().front())};
+      return {io_, to_asio(local)};
     } catch (const boost::system::system_error& failure) {
-      throw std::runtime_error(fmt::format("cannot listen on {}: {}", setup_.address.to_string(),
-                                           failure.code().message()));
+      const std::string cause = failure.code() == boost::asio::error::address_in_use
+                                    ? fmt::format("port {} in use: {}", local.port(),
+                                                  fabric::iwarp::describe_tcp_port_holder(local))
+                                    : failure.code().message();
+      throw std::runtime_error(
+          fmt::format("cannot listen on {}: {}", setup_.address.to_string(), cause));
     }
   }
 

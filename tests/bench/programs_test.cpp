@@ -95,6 +95,14 @@ TEST_CASE("compare runs every contender against serve, which announces none of t
   CHECK(end.out == "listening on " + server.url() + "\n");
 }
 
+TEST_CASE("serve names the holder of a port that is taken") {
+  const std::string anywhere = GENERATE("tcp://127.0.0.1:0", "iwarp://127.0.0.1:0");
+  const server_process first({"rpcrdma-bench", "serve", "--listen", anywhere});
+  const outcome second = run({"rpcrdma-bench", "serve", "--listen", first.url()});
+  CHECK(second.status == 1);
+  CHECK_THAT(second.err, Catch::Contains("in use: process " + std::to_string(first.id())));
+}
+
 TEST_CASE("compare starts its own server, and writes a page that needs nothing else") {
   const temporary_directory folder;
   const outcome done =

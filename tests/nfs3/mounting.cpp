@@ -54,7 +54,9 @@ TEST_CASE("the server explains itself, and what keeps it from starting") {
            std::to_string(first.mount_port)});
   CHECK(second.status == 1);
   CHECK(second.out.empty());
-  CHECK(second.err.find("already in use") != std::string::npos);
+  const std::string in_use =
+      "port " + std::to_string(first.mount_port) + " in use: find its holder";
+  CHECK(second.err.find(in_use) != std::string::npos);
 }
 
 } // namespace nfs3::test

@@ -61,9 +61,15 @@ private:
       bound_.emplace_back(*acceptor.local_endpoint().data());
       asio::co_spawn(loop_, accept_all(std::move(acceptor)), asio::detached);
     } catch (const boost::system::system_error& failed) {
+      const std::string port = std::to_string(address.port());
+      const std::string cause =
+          failed.code() == asio::error::address_in_use
+              ? "port " + port + " in use: find its holder with \"sudo ss -tanp sport = " + port +
+                    "\" and stop it"
+              : failed.code().message();
       throw std::runtime_error("cannot serve MOUNT on tcp://" +
-                               rpcrdma::endpoint(*address.data()).to_string() + ": " +
-                               failed.code().message() + " (--mount-port names another port)");
+                               rpcrdma::endpoint(*address.data()).to_string() + ": " + cause +
+                               " (--mount-port names another port)");
     }
   }
 
