@@ -2,11 +2,13 @@
 //
 // The CLIENT. A calling thread encodes, hands the message to the engine's thread, sleeps until the
 // call completes, and decodes.
+#include "rpcbind/entry.hpp"
 #include "tirpc/engine_thread.hpp"
 #include "tirpc/status.hpp"
 #include "tirpc/xdr_stream.hpp"
 
 #include <array>
+#include <condition_variable>
 #include <future>
 #include <mutex>
 #include <optional>
@@ -24,10 +26,20 @@ struct xdr_object {
   char* where;
 };
 
-/// The range that libtirpc's own clients accept.
-bool is_valid(const timeval& time) noexcept {
-  return time.tv_sec >= 0 && time.tv_sec <= 100'000'000 && time.tv_usec >= 0 &&
-         time.tv_usec <= 1'000'000;
+/// Gives nothing for a negative time-out. libtirpc's own clients ignore one above 100,000,000
+/// seconds, and wait only as long as the call before did. Here it counts as that many.
+std::optional<std::chrono::microseconds> to_duration(const timeval& time) noexcept {
+  constexpr std::chrono::seconds longest(100'000'000);
+  if (time.tv_sec < 0 || time.tv_usec < 0)
+    return std::nullopt;
+  const auto whole = std::min(std::chrono::seconds(time.tv_sec), longest);
+  return whole + std::min<std::chrono::microseconds>(std::chrono::microseconds(time.tv_usec),
+                                                     longest - whole);
+}
+
+timeval to_timeval(std::chrono::microseconds time) noexcept {
+  return {.tv_sec = static_cast<time_t>(time / std::chrono::seconds(1)),
+          .tv_usec = static_cast<suseconds_t>((time % std::chrono::seconds(1)).count())};
 }
 
 /// Gives a failure that has no more to it than libtirpc's status a text as well.
@@ -36,12 +48,22 @@ rpc_err explained(rpc_err status, errc code, bool may_have_run) {
   return status;
 }
 
+/// Runs a step that calls the application's XDR routine or authenticator. One that throws has
+/// failed, so the call gets the status `on_throw`, and the exception's text as its last error.
+template <class F>
+rpc_err run_user_code(clnt_stat on_throw, errc code, bool may_have_run, const F& step) {
+  rpc_err status = make_status(on_throw);
+  if (const error thrown = failure_of([&] { status = step(); }))
+    c::report(error(code, clnt_sperrno(on_throw) + (": " + thrown.detail()), may_have_run));
+  return status;
+}
+
 class caller {
 public:
   caller(const url& address, rpcprog_t program, rpcvers_t version, const settings& wanted);
   caller(const caller&) = delete;
   caller& operator=(const caller&) = delete;
-  ~caller() { disconnect(); }
+  ~caller();
 
   CLIENT* handle() noexcept { return &handle_; }
 
@@ -57,11 +79,12 @@ private:
   rpc_err attempt(rpcproc_t procedure, xdr_object arguments, xdr_object results,
                   std::chrono::nanoseconds timeout, bool& refreshed);
   std::chrono::nanoseconds choose_timeout(const timeval& given);
+  rpc_err encode_call(message& rpc_call, rpcproc_t procedure, xdr_object arguments);
   rpc_err encode_header(XDR* stream, rpcproc_t procedure);
   reply exchange(message rpc_call, std::chrono::nanoseconds timeout);
   rpc_err decode_reply(const message& body, xdr_object results, bool& refreshed);
-  rpc_err judge(rpc_msg& header, bool& refreshed);
-  bool control(u_int request, void* value) noexcept;
+  rpc_err check_reply_header(rpc_msg& header, bool& refreshed);
+  bool control(u_int request, void* value);
 
   CLIENT handle_{};
   std::string url_;
@@ -72,9 +95,11 @@ private:
   std::uint32_t program_;
   std::uint32_t version_;
   std::uint32_t last_xid_ = std::random_device()();
-  timeval timeout_{.tv_sec = 25, .tv_usec = 0};
+  std::chrono::microseconds timeout_ = std::chrono::seconds(25);
   bool timeout_is_fixed_ = false;
   rpc_err last_status_{};
+  unsigned calls_in_progress_ = 0;
+  std::condition_variable call_ended_;
 
   /// The engine thread's, as is `client_`.
   std::optional<std::promise<std::pair<error, endpoint>>> connecting_;
@@ -93,6 +118,13 @@ caller::caller(const url& address, rpcprog_t program, rpcvers_t version, const s
   }
 }
 
+caller::~caller() {
+  std::unique_lock lock(mutex_);
+  call_ended_.wait(lock, [this] { return calls_in_progress_ == 0; });
+  lock.unlock();
+  disconnect();
+}
+
 void caller::connect(const url& address, const connection_options& transport) {
   auto connected = connecting_.emplace().get_future();
   client_options options{.transport = transport};
@@ -109,7 +141,7 @@ void caller::connect(const url& address, const connection_options& transport) {
   const auto [failure, peer] = connected.get();
   if (failure)
     throw exception(failure);
-  netid_ = netid_of(peer);
+  netid_ = rpcbind::netid_of(peer);
   server_ = transport_address(peer);
 }
 
@@ -134,7 +166,9 @@ void caller::fill_handle() {
                        void* results) { return free_decoded(routine, results); },
       .cl_destroy = [](CLIENT* handle) { delete &of(handle); },
       .cl_control = [](CLIENT* handle, u_int request, void* value) -> bool_t {
-        return of(handle).control(request, value) ? TRUE : FALSE;
+        bool done = false;
+        c::guarded([&] { done = of(handle).control(request, value); });
+        return done ? TRUE : FALSE;
       },
   };
   handle_.cl_auth = authnone_create();
@@ -149,6 +183,10 @@ void caller::fill_handle() {
 clnt_stat caller::call(rpcproc_t procedure, xdr_object arguments, xdr_object results,
                        timeval timeout) noexcept {
   constexpr int max_refreshes = 2;
+  {
+    const std::scoped_lock lock(mutex_);
+    ++calls_in_progress_;
+  }
   rpc_err status{};
   const int failed = c::guarded([&] {
     const auto limit = choose_timeout(timeout);
@@ -163,32 +201,43 @@ clnt_stat caller::call(rpcproc_t procedure, xdr_object arguments, xdr_object res
 
   const std::scoped_lock lock(mutex_);
   last_status_ = status;
+  --calls_in_progress_;
+  call_ended_.notify_all(); // Under the lock, since the handle may be freed once that is released.
   return status.re_status;
 }
 
 std::chrono::nanoseconds caller::choose_timeout(const timeval& given) {
   const std::scoped_lock lock(mutex_);
-  if (!timeout_is_fixed_ && is_valid(given))
-    timeout_ = given;
-  const auto limit =
-      std::chrono::seconds(timeout_.tv_sec) + std::chrono::microseconds(timeout_.tv_usec);
+  const auto limit = timeout_is_fixed_ ? timeout_ : to_duration(given).value_or(timeout_);
   if (limit.count() == 0)
     throw exception(errc::unsupported, "a time-out of zero asks for a call without a reply, which "
                                        "would never return its RPC-over-RDMA credit");
+  timeout_ = limit;
   return limit;
 }
 
 rpc_err caller::attempt(rpcproc_t procedure, xdr_object arguments, xdr_object results,
                         std::chrono::nanoseconds timeout, bool& refreshed) {
-  xdr_encoder encoder([this](std::size_t size) { return thread_.owner().try_allocate(size); });
+  message rpc_call;
+  const rpc_err status = run_user_code(RPC_CANTENCODEARGS, errc::bad_message, false,
+                                       [&] { return encode_call(rpc_call, procedure, arguments); });
+  if (status.re_status != RPC_SUCCESS)
+    return status;
+  const reply answer = exchange(std::move(rpc_call), timeout);
+  return run_user_code(RPC_CANTDECODERES, errc::bad_reply, true,
+                       [&] { return decode_reply(answer.body(), results, refreshed); });
+}
+
+rpc_err caller::encode_call(message& rpc_call, rpcproc_t procedure, xdr_object arguments) {
+  xdr_encoder encoder(rpc_call,
+                      [this](std::size_t size) { return thread_.owner().try_allocate(size); });
   if (const rpc_err status = encode_header(encoder.stream(), procedure);
       status.re_status != RPC_SUCCESS)
     return status;
   if (AUTH_WRAP(handle_.cl_auth, encoder.stream(), arguments.routine, arguments.where) == FALSE)
     return explained(make_status(RPC_CANTENCODEARGS), errc::bad_message, false);
-
-  const reply answer = exchange(encoder.finish(), timeout);
-  return decode_reply(answer.body(), results, refreshed);
+  encoder.finish();
+  return make_status(RPC_SUCCESS);
 }
 
 rpc_err caller::encode_header(XDR* stream, rpcproc_t procedure) {
@@ -239,17 +288,17 @@ rpc_err caller::decode_reply(const message& body, xdr_object results, bool& refr
   header.acpted_rply.ar_verf.oa_base = verifier.data();
   header.acpted_rply.ar_results.proc = xdr_routine(xdr_void);
 
-  xdr_decoder decoder(body);
+  xdr_decoder decoder{reader(body)};
   if (xdr_replymsg(decoder.stream(), &header) == FALSE)
     return explained(make_status(RPC_CANTDECODERES), errc::bad_reply, true);
-  if (const rpc_err status = judge(header, refreshed); status.re_status != RPC_SUCCESS)
+  if (const rpc_err status = check_reply_header(header, refreshed); status.re_status != RPC_SUCCESS)
     return explained(status, errc::refused, true);
   if (AUTH_UNWRAP(handle_.cl_auth, decoder.stream(), results.routine, results.where) == FALSE)
     return explained(make_status(RPC_CANTDECODERES), errc::bad_reply, true);
   return make_status(RPC_SUCCESS);
 }
 
-rpc_err caller::judge(rpc_msg& header, bool& refreshed) {
+rpc_err caller::check_reply_header(rpc_msg& header, bool& refreshed) {
   rpc_err status{};
   _seterr_reply(&header, &status);
 
@@ -262,7 +311,7 @@ rpc_err caller::judge(rpc_msg& header, bool& refreshed) {
   return status;
 }
 
-bool caller::control(u_int request, void* value) noexcept {
+bool caller::control(u_int request, void* value) {
   if (request == CLSET_FD_CLOSE) // The connection does end with the handle.
     return true;
   if (value == nullptr)
@@ -273,13 +322,14 @@ bool caller::control(u_int request, void* value) noexcept {
   const std::scoped_lock lock(mutex_);
   switch (request) {
   case CLSET_TIMEOUT:
-    if (!is_valid(*time))
-      return false;
-    timeout_ = *time;
-    timeout_is_fixed_ = true;
-    return true;
+    if (const auto wanted = to_duration(*time)) {
+      timeout_ = *wanted;
+      timeout_is_fixed_ = true;
+      return true;
+    }
+    throw exception(errc::bad_option, "the time-out of CLSET_TIMEOUT is negative");
   case CLGET_TIMEOUT:
-    *time = timeout_;
+    *time = to_timeval(timeout_);
     return true;
   case CLGET_SERVER_ADDR:
     std::memcpy(value, server_.view().buf, server_.view().len);

@@ -14,13 +14,24 @@ namespace rpcrdma::tirpc {
 struct settings {
   explicit settings(const rpcrdma_tirpc_options* options);
 
+  /// A hook that throws loses its line, and nothing else.
+  void log(log_level level, std::string_view line) const noexcept;
+
   std::shared_ptr<c::logging_context> owner;
   connection_options transport;
+  /// The application gave a context or a binding, which live in its own process.
+  bool has_own_objects = false;
 };
 
+/// Runs `task`, and returns what it throws as an error that can be handed to another thread.
+template <class F> error failure_of(const F& task) {
+  const int code = c::guarded(task);
+  return code == RPCRDMA_OK ? error() : error(errc{code}, rpcrdma_last_error()->detail);
+}
+
 /// An engine on a thread of its own. The kernel refuses a thread's RDMA descriptors once it has
-/// changed identity, as a file server's threads do for each request. So whatever opens, uses or
-/// closes one runs here.
+/// changed identity, as the application's threads may. So whatever opens, uses or closes one runs
+/// here.
 class engine_thread {
 public:
   explicit engine_thread(std::shared_ptr<c::logging_context> owner);
@@ -30,7 +41,6 @@ public:
 
   [[nodiscard]] context& owner() const noexcept { return owner_->core; }
   [[nodiscard]] engine& driver() const noexcept { return *engine_; }
-  void log(log_level level, std::string_view line) const;
 
   /// Runs `task` on the thread, waits for it, and throws its failure as an `exception`.
   void invoke(const std::function<void()>& task) const;
@@ -44,9 +54,6 @@ private:
   std::latch unused_{1};  ///< No other thread is inside the engine any more.
   std::thread thread_;
 };
-
-/// The netid of RFC 5666, section 12, for an address.
-const char* netid_of(const endpoint& address) noexcept;
 
 /// An address in the form that libtirpc hands out.
 class transport_address {

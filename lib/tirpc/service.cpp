@@ -3,41 +3,39 @@
 // The SVCXPRT. Like libtirpc's datagram transport, one handle serves every peer, and describes the
 // request in hand. `svc_getreq_common` calls `xp_recv`, authenticates, dispatches, and then calls
 // `xp_stat`; so a request is in hand from the first of those to the last.
-#include "tirpc/engine_thread.hpp"
-#include "tirpc/request_queue.hpp"
+#include "rpcbind/entry.hpp"
+#include "tirpc/call_source.hpp"
 #include "tirpc/xdr_stream.hpp"
 
+#include <rpc/rpc_com.h>
 #include <rpc/svc_mt.h>
 
-#include <condition_variable>
+#include <algorithm>
+#include <filesystem>
 #include <optional>
 
 namespace rpcrdma::tirpc {
 namespace {
 
-/// Counts the replies that have not gone yet.
-class reply_tally {
-public:
-  void add(int change) {
-    const std::scoped_lock lock(mutex_);
-    count_ += change;
-    if (count_ == 0)
-      none_.notify_all();
-  }
-  void wait_for_none(std::chrono::milliseconds limit) {
-    std::unique_lock lock(mutex_);
-    none_.wait_for(lock, limit, [this] { return count_ == 0; });
-  }
+/// librdmacm opens a device once for each process, and a child of a fork can use neither that one
+/// nor a new one.
+bool has_opened_device() {
+  std::error_code ignored;
+  return std::ranges::any_of(
+      std::filesystem::directory_iterator("/proc/self/fd", ignored), [&](const auto& entry) {
+        return std::filesystem::read_symlink(entry, ignored).parent_path() == "/dev/infiniband";
+      });
+}
 
-private:
-  std::mutex mutex_;
-  std::condition_variable none_;
-  int count_ = 0;
-};
+std::unique_ptr<call_source> listen_on(const url& address, const settings& wanted) {
+  if (wanted.has_own_objects || (address.scheme == scheme::rdma && has_opened_device()))
+    return serve_on_thread(address, wanted);
+  return serve_in_helper(address, wanted);
+}
 
 class service {
 public:
-  service(const url& address, const settings& wanted);
+  service(url address, settings wanted);
   service(const service&) = delete;
   service& operator=(const service&) = delete;
   ~service();
@@ -45,9 +43,6 @@ public:
   SVCXPRT* handle() noexcept { return &handle_; }
 
 private:
-  /// How many requests to serve before the loop's other transports get their turn.
-  static constexpr unsigned batch = 8;
-
   static service& of(SVCXPRT* handle) noexcept { return *static_cast<service*>(handle->xp_p1); }
   template <auto step, class... Args>
   static bool_t attempt(SVCXPRT* handle, Args... args) noexcept {
@@ -56,15 +51,14 @@ private:
     return succeeded ? TRUE : FALSE;
   }
 
-  void fill_handle();
+  void fill_handle(const url& address);
   bool receive(rpc_msg* call);
   void describe_caller();
   bool decode_arguments(xdrproc_t routine, void* arguments);
   bool send_reply(rpc_msg* answer);
   bool encode_reply(XDR* stream, rpc_msg answer);
-  buffer reply_memory(std::size_t size);
   xprt_stat end_request() noexcept;
-  void warn(std::string_view what) const;
+  void warn_once(bool& has_warned, std::string_view what) const;
 
   SVCXPRT handle_{};
   SVCXPRT_EXT extension_{};
@@ -73,39 +67,33 @@ private:
   transport_address local_;
   transport_address caller_;
 
-  request_queue queue_;
-  reply_tally unsent_;
-  engine_thread thread_;
-  std::optional<server> server_; ///< The engine thread's.
+  settings settings_;
+  std::unique_ptr<call_source> source_;
 
-  request current_;
+  call_source::call current_;          ///< Its body is null while no request is in hand.
+  wire::call_header header_;           ///< Of `current_`.
   std::optional<xdr_decoder> decoder_; ///< Over `current_`.
-  unsigned served_ = 0;
+  bool has_warned_of_gss_ = false;
+  bool has_warned_of_silence_ = false;
 };
 
-service::service(const url& address, const settings& wanted) : thread_(wanted.owner) {
-  thread_.invoke([&] {
-    try {
-      server_.emplace(
-          thread_.driver(), address, [this](request call) { queue_.push(std::move(call)); },
-          server_options{.transport = wanted.transport});
-      fill_handle();
-    } catch (...) {
-      server_.reset();
-      throw;
-    }
-  });
+service::service(url address, settings wanted)
+    : settings_(std::move(wanted)), source_(listen_on(address, settings_)) {
+  // `xprt_register` drops such a descriptor without a word, and no call would ever be served.
+  if (const int limit = _rpc_dtablesize(); source_->descriptor() >= limit)
+    throw exception(errc::unsupported, "cannot serve " + address.to_string() + " on descriptor " +
+                                           std::to_string(source_->descriptor()) +
+                                           ": libtirpc polls only descriptors below " +
+                                           std::to_string(limit) +
+                                           ", which was RLIMIT_NOFILE when it was first used");
+  address.port = source_->port();
+  fill_handle(address);
   xprt_register(&handle_);
 }
 
-service::~service() {
-  xprt_unregister(&handle_);
-  // On TCP a reply is with the kernel once it is sent, and a server may then leave at once.
-  unsent_.wait_for_none(std::chrono::seconds(1));
-  c::guarded([this] { thread_.invoke([this] { server_.reset(); }); });
-}
+service::~service() { xprt_unregister(&handle_); }
 
-void service::fill_handle() {
+void service::fill_handle(const url& address) {
   static constexpr struct SVCXPRT::xp_ops operations{
       .xp_recv = attempt<&service::receive>,
       .xp_stat = [](SVCXPRT* handle) { return of(handle).end_request(); },
@@ -118,12 +106,12 @@ void service::fill_handle() {
   static constexpr struct SVCXPRT::xp_ops2 controls{
       .xp_control = [](SVCXPRT*, u_int, void*) -> bool_t { return FALSE; }};
 
-  const endpoint local = server_->address().resolve().front();
-  url_ = server_->address().to_string();
-  netid_ = netid_of(local);
+  const endpoint local = address.resolve().front();
+  url_ = address.to_string();
+  netid_ = rpcbind::netid_of(local);
   local_ = transport_address(local);
 
-  handle_.xp_fd = queue_.descriptor();
+  handle_.xp_fd = source_->descriptor();
   handle_.xp_port = local.port();
   handle_.xp_ops = &operations;
   handle_.xp_ops2 = &controls;
@@ -136,23 +124,28 @@ void service::fill_handle() {
 
 bool service::receive(rpc_msg* call) {
   decoder_.reset();
-  current_ = queue_.pop();
-  if (!current_)
+  if (const error failure = failure_of([this] { current_ = source_->take(); })) {
+    settings_.log(log_level::error, url_ + " is no longer served: " + failure.detail());
+    xprt_unregister(&handle_); // Or its descriptor would keep the loop from ever sleeping.
     return false;
+  }
+  if (current_.body == nullptr)
+    return false;
+  std::ignore = wire::decode(current_.body->part(0), header_); // The library has checked it.
   describe_caller();
   extension_.xp_auth = {};
 
   // libtirpc keeps one security context in a handle, which here all peers would share.
-  if (current_.header().credential.flavor == wire::auth_flavor::gss) {
-    warn("uses RPCSEC_GSS, which the libtirpc adapter does not carry");
+  if (header_.credential.flavor == wire::auth_flavor::gss) {
+    warn_once(has_warned_of_gss_, "uses RPCSEC_GSS, which the libtirpc adapter does not carry");
     svcerr_auth(&handle_, AUTH_REJECTEDCRED);
     return false;
   }
-  return xdr_callmsg(decoder_.emplace(current_.body()).stream(), call) != FALSE;
+  return xdr_callmsg(decoder_.emplace(reader(*current_.body)).stream(), call) != FALSE;
 }
 
 void service::describe_caller() {
-  const endpoint& peer = current_.connection().info().peer;
+  const endpoint& peer = current_.peer;
   caller_ = transport_address(peer);
   handle_.xp_rtaddr = caller_.view();
   handle_.xp_raddr = {};
@@ -171,16 +164,19 @@ bool service::decode_arguments(xdrproc_t routine, void* arguments) {
 }
 
 bool service::send_reply(rpc_msg* answer) {
-  if (!current_)
+  if (current_.body == nullptr)
     return false;
-  answer->rm_xid = current_.header().xid;
-  xdr_encoder encoder([this](std::size_t size) { return reply_memory(size); });
+  answer->rm_xid = header_.xid;
+  message rpc_reply;
+  xdr_encoder encoder(
+      rpc_reply, [&](std::size_t size) { return source_->reply_memory(rpc_reply.size(), size); });
   if (!encode_reply(encoder.stream(), *answer))
     return false; // The request stays in hand, for the `svcerr_systemerr` that follows.
 
+  encoder.finish();
   decoder_.reset();
-  current_.reply(encoder.finish(), [this](const error&) { unsent_.add(-1); });
-  unsent_.add(1);
+  source_->reply(std::move(rpc_reply));
+  current_ = {};
   return true;
 }
 
@@ -196,32 +192,27 @@ bool service::encode_reply(XDR* stream, rpc_msg answer) {
          SVCAUTH_WRAP(auth, stream, routine, results.where) != FALSE;
 }
 
-buffer service::reply_memory(std::size_t size) {
-  try {
-    return current_.reply_buffer(size);
-  } catch (const exception&) {
-    return {};
-  }
-}
-
 xprt_stat service::end_request() noexcept {
-  bool more = false;
-  c::guarded([&] {
-    decoder_.reset();
-    if (current_)
-      warn("got no reply, so its connection is closed: credits return only in replies");
-    current_ = {};
-    more = ++served_ % batch != 0 && !queue_.empty();
-  });
-  return more ? XPRT_MOREREQS : XPRT_IDLE;
+  decoder_.reset();
+  // Only a reply returns the call's credit. Without one, the client would run out of credits, or
+  // have to close the connection under its other calls.
+  if (std::exchange(current_.body, nullptr) != nullptr)
+    c::guarded([this] {
+      warn_once(has_warned_of_silence_, "got no reply from its routine, and so gets SYSTEM_ERR");
+      source_->reply(message(
+          wire::reply_header{.xid = header_.xid, .accepted = wire::accept_status::system_error}));
+    });
+  return source_->has_more() ? XPRT_MOREREQS : XPRT_IDLE;
 }
 
-void service::warn(std::string_view what) const {
-  const wire::call_header& call = current_.header();
-  thread_.log(log_level::warning, "a call from " + current_.connection().info().peer.to_string() +
-                                      " to procedure " + std::to_string(call.procedure) +
-                                      " of program " + std::to_string(call.program) + " " +
-                                      std::string(what));
+/// A peer can make such calls at will, and must not be able to flood the log.
+void service::warn_once(bool& has_warned, std::string_view what) const {
+  if (!std::exchange(has_warned, true))
+    settings_.log(log_level::warning, "a call from " + current_.peer.to_string() +
+                                          " to procedure " + std::to_string(header_.procedure) +
+                                          " of program " + std::to_string(header_.program) + " " +
+                                          std::string(what) +
+                                          ". Further such calls are not logged");
 }
 
 } // namespace

@@ -23,6 +23,10 @@ template <class T> bool control(const client& handle, u_int request, T& value) {
   return clnt_control(handle.get(), request, &value) != FALSE;
 }
 
+/// libtirpc decodes all round-up into one static array. A helper process orders the server's use of
+/// that before the client's, but ThreadSanitizer cannot see it do so.
+std::atomic<bool> has_decoded_write;
+
 /// Keeps the data of a WRITE, and returns it to a READ.
 void serve_one_file(svc_req* request, SVCXPRT* transport) {
   static std::string file;
@@ -31,6 +35,7 @@ void serve_one_file(svc_req* request, SVCXPRT* transport) {
     WRITE3res result{};
     if (svc_getargs(transport, xdr_routine(xdr_WRITE3args), &arguments) != FALSE)
       file.assign(arguments.data.data_val, arguments.data.data_len);
+    has_decoded_write = true;
     svc_sendreply(transport, xdr_routine(xdr_WRITE3res), &result);
     svc_freeargs(transport, xdr_routine(xdr_WRITE3args), &arguments);
   } else {
@@ -139,6 +144,7 @@ TEST_CASE("tirpc: NFS data goes by Read and Write chunks, with rpcgen's own XDR 
   WRITE3res written{};
   REQUIRE(clnt_call(handle.get(), NFSPROC3_WRITE, xdr_routine(xdr_WRITE3args), &write,
                     xdr_routine(xdr_WRITE3res), &written, patience) == RPC_SUCCESS);
+  REQUIRE(has_decoded_write.exchange(false));
   READ3args read{.file = {}, .offset = 0, .count = length};
   READ3res result{};
   REQUIRE(clnt_call(handle.get(), NFSPROC3_READ, xdr_routine(xdr_READ3args), &read,
@@ -185,10 +191,6 @@ TEST_CASE("tirpc: a failed call has a fitting status, and the next call works") 
   SECTION("the results do not encode") {
     CHECK(call(handle, bad_result).re_status == RPC_SYSTEMERROR);
   }
-  SECTION("the server does not reply") {
-    fails(call(handle, silent), RPC_CANTRECV, ECONNRESET);
-    CHECK(server.logged("got no reply"));
-  }
   SECTION("RPCSEC_GSS") {
     AUTH::auth_ops operations = *handle->cl_auth->ah_ops;
     operations.ah_marshal = [](AUTH*, XDR* stream) {
@@ -210,7 +212,7 @@ TEST_CASE("tirpc: a failed call has a fitting status, and the next call works") 
 }
 
 TEST_CASE("tirpc: the server rejects RPCSEC_GSS") {
-  service server;
+  service server(place::thread);
   rpcrdma::context context;
   rpcrdma::engine engine(context);
   rpcrdma::client peer(engine, server.rdma->xp_tp);

@@ -22,7 +22,20 @@ using rpcrdma::tirpc::xdr_routine;
 
 inline constexpr rpcprog_t program = 0x20004954;
 inline constexpr timeval patience{.tv_sec = 20, .tv_usec = 0};
-enum procedure : rpcproc_t { null, echo, who, weak, broken, bad_result, silent, slow, patched };
+enum procedure : rpcproc_t {
+  null,
+  echo,
+  who,
+  weak,
+  broken,
+  bad_result,
+  silent,
+  slow,
+  patched,
+  large,
+  too_large
+};
+inline constexpr std::size_t large_size = 1U << 20U;
 
 inline bool_t xdr_text(XDR* stream, std::string* text) {
   auto length = static_cast<u_int>(text->size());
@@ -87,6 +100,11 @@ inline void dispatch(svc_req* request, SVCXPRT* transport) {
   case patched:
     svc_sendreply(transport, xdr_routine(xdr_patched), nullptr);
     break;
+  case large:
+  case too_large:
+    text.assign(request->rq_proc == large ? large_size : 3 * large_size, 'x');
+    svc_sendreply(transport, xdr_routine(xdr_text), &text);
+    break;
   case weak:
     svcerr_weakauth(transport);
     break;
@@ -109,15 +127,24 @@ struct client_deleter {
 };
 using client = std::unique_ptr<CLIENT, client_deleter>;
 
+/// Where a handle's engine runs. With a context of the server's own, that is on a thread.
+enum class place { thread, helper };
+
 class service {
 public:
+  /// Has the test run once in each place.
   explicit service(const std::string& host = "127.0.0.1",
+                   void (*serve)(svc_req*, SVCXPRT*) = dispatch, rpcprog_t served = program)
+      : service(GENERATE(place::thread, place::helper), host, serve, served) {}
+  /// The log and the counters are those of the clients, and of a server on a thread.
+  explicit service(place where, const std::string& host = "127.0.0.1",
                    void (*serve)(svc_req*, SVCXPRT*) = dispatch, rpcprog_t served = program)
       : program_(served) {
     std::signal(SIGPIPE, SIG_IGN);
     const rpcrdma_context_options logging{sizeof logging, 0, keep_line, this};
     REQUIRE(rpcrdma_context_create(&logging, &options.context) == 0);
-    rdma = rpcrdma_svc_create(("iwarp://" + host + ":0").c_str(), &options);
+    rdma = rpcrdma_svc_create(("iwarp://" + host + ":0").c_str(),
+                              where == place::thread ? &options : nullptr);
     INFO(rpcrdma_last_error()->detail);
     REQUIRE(rdma != nullptr);
 
@@ -143,8 +170,9 @@ public:
     rpcrdma_context_destroy(options.context);
   }
 
+  void pause() { loop_ = {}; }
   void stop() {
-    loop_ = {};
+    pause();
     if (SVCXPRT* handle = std::exchange(rdma, nullptr))
       svc_destroy(handle);
   }
@@ -172,18 +200,21 @@ public:
 
   rpcrdma_tirpc_options options{sizeof options, nullptr, nullptr, 0};
   SVCXPRT* rdma = nullptr;
+  std::atomic<bool> log_throws = false;
 
-private:
   static void serve_ready(int timeout_ms) {
     std::vector<pollfd> watched(svc_pollfd, svc_pollfd + svc_max_pollfd);
     if (const int ready = poll(watched.data(), watched.size(), timeout_ms); ready > 0)
       svc_getreq_poll(watched.data(), ready);
   }
 
+private:
   static void keep_line(void* user, int, const char* line) {
     auto& self = *static_cast<service*>(user);
     const std::scoped_lock lock(self.mutex_);
     self.log_ += line;
+    if (self.log_throws)
+      throw std::runtime_error("thrown by the log hook");
   }
 
   rpcprog_t program_;
