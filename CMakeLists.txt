@@ -1,10 +1,23 @@
-cmake_minimum_required(VERSION 3.25)
-project(rpcrdma VERSION 0.1.0 LANGUAGES C CXX
+cmake_minimum_required(VERSION 3.22)
+# Find Boost by the CMake files that it installs. CMake 3.30 and later warn about any other way.
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 NEW)
+endif()
+
+# The version is written once, in the header that users see.
+set(version_header ${CMAKE_CURRENT_SOURCE_DIR}/include/rpcrdma/version.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_header})
+file(STRINGS ${version_header} version REGEX "^#define RPCRDMA_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+
+project(rpcrdma VERSION ${version} LANGUAGES C CXX
         DESCRIPTION "RPC-over-RDMA version 1, the transport under NFS over RDMA")
 
 option(RPCRDMA_PROGRAMS "Build the tools, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RPCRDMA_TESTS "Build the tests, which need the programs" ${RPCRDMA_PROGRAMS})
 option(RPCRDMA_WITH_TIRPC "Build librpcrdma-tirpc" ${PROJECT_IS_TOP_LEVEL})
+option(RPCRDMA_WITH_GANESHA "Build librpcrdma-ganesha, if libntirpc's headers are there" ${RPCRDMA_PROGRAMS})
 option(RPCRDMA_INSTALL "Add install and package rules" ${PROJECT_IS_TOP_LEVEL})
 option(RPCRDMA_WERROR "Treat warnings as errors" OFF)
 set(RPCRDMA_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
@@ -32,6 +45,7 @@ if(RPCRDMA_TESTS)
 endif()
 if(RPCRDMA_INSTALL)
   include(cmake/install.cmake)
+  include(cmake/man.cmake)
 endif()
 if(RPCRDMA_INSTALL AND PROJECT_IS_TOP_LEVEL)
   include(cmake/debian.cmake)

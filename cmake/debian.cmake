@@ -36,4 +36,11 @@ set(CPACK_DEBIAN_PROGRAMS_PACKAGE_NAME rpcrdma-utils)
 set(CPACK_DEBIAN_PROGRAMS_DESCRIPTION "The rpcrdma command, the benchmark and the NFSv3 examples.")
 set(CPACK_DEBIAN_PROGRAMS_PACKAGE_SECTION net)
 
+# Its structures are those of one release of libntirpc, which it uses without linking to it.
+set(CPACK_DEBIAN_GANESHA_PACKAGE_NAME librpcrdma-ganesha)
+set(CPACK_DEBIAN_GANESHA_DESCRIPTION "The module that gives NFS-Ganesha RDMA.")
+set(CPACK_DEBIAN_GANESHA_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_GANESHA_PACKAGE_DEPENDS libntirpc${RPCRDMA_NTIRPC_VERSION})
+set(CPACK_DEBIAN_GANESHA_PACKAGE_RECOMMENDS "ibverbs-providers, nfs-ganesha, rpcrdma-utils")
+
 include(CPack)

@@ -46,5 +46,5 @@ install(FILES cmake/rpcrdma-config.cmake ${PROJECT_BINARY_DIR}/rpcrdma-config-ve
         DESTINATION ${package_dir} COMPONENT development)
 
 install(FILES LICENSE TYPE DOC COMPONENT runtime)
-install(FILES README.md TYPE DOC COMPONENT development)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC COMPONENT development)
 install(DIRECTORY docs TYPE DOC COMPONENT development)

@@ -44,7 +44,8 @@ function(rpcrdma_library name)
     target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   endforeach()
 
-  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  set(exports ${CMAKE_CURRENT_BINARY_DIR}/${arg_OUTPUT_NAME}.map)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/${arg_OUTPUT_NAME}.map.in ${exports} @ONLY)
   set_target_properties(${name}_shared PROPERTIES VERSION ${PROJECT_VERSION}
                         SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
   target_link_options(${name}_shared PRIVATE LINKER:--version-script=${exports})

@@ -1,4 +1,4 @@
-pkg_check_modules(RPCRDMA_VERBS REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+pkg_check_modules(RPCRDMA_VERBS REQUIRED IMPORTED_TARGET GLOBAL libibverbs librdmacm)
 pkg_check_modules(RPCRDMA_ISAL REQUIRED IMPORTED_TARGET libisal)
 find_package(fmt REQUIRED)
 
@@ -17,7 +17,7 @@ target_link_libraries(rpcrdma_static INTERFACE $<$<LINK_LANGUAGE:C>:stdc++> $<$<
 
 if(RPCRDMA_WITH_TIRPC)
   pkg_check_modules(RPCRDMA_TIRPC REQUIRED IMPORTED_TARGET GLOBAL libtirpc)
-  file(GLOB sources CONFIGURE_DEPENDS tirpc/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS tirpc/*.cpp rpcbind/*.cpp)
   rpcrdma_library(rpcrdma_tirpc OUTPUT_NAME rpcrdma-tirpc SOURCES ${sources}
                   PUBLIC PkgConfig::RPCRDMA_TIRPC PRIVATE Threads::Threads)
   rpcrdma_export_as(rpcrdma_tirpc_shared tirpc)
@@ -27,14 +27,57 @@ if(RPCRDMA_WITH_TIRPC)
   set_target_properties(rpcrdma_tirpc_shared PROPERTIES INSTALL_RPATH $ORIGIN)
 endif()
 
-# For tests, benchmarks and tools that work below the transport.
-add_library(rpcrdma_internal INTERFACE)
-target_include_directories(rpcrdma_internal INTERFACE .)
-target_link_libraries(rpcrdma_internal INTERFACE rpcrdma_static fmt::fmt PkgConfig::RPCRDMA_VERBS)
+# rpcrdma_lend_headers(NAME header...): the target NAME lets a program include these, and nothing
+# else in this folder.
+function(rpcrdma_lend_headers name)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  foreach(header IN LISTS ARGN)
+    cmake_path(GET header PARENT_PATH parent)
+    file(MAKE_DIRECTORY ${folder}/${parent})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${header} ${folder}/${header} SYMBOLIC)
+  endforeach()
+  add_library(${name} INTERFACE)
+  target_include_directories(${name} INTERFACE ${folder})
+endfunction()
 
-# The simulated fabric is in no installed library.
-file(GLOB sources CONFIGURE_DEPENDS fabric/sim/*.cpp)
-if(RPCRDMA_PROGRAMS AND sources)
-  add_library(rpcrdma_sim STATIC ${sources})
-  target_link_libraries(rpcrdma_sim PUBLIC rpcrdma_internal)
+# Plumbing that knows nothing of RPC or RDMA.
+rpcrdma_lend_headers(rpcrdma_posix posix/descriptor.hpp posix/signals_blocked.hpp
+                     posix/system_files.hpp)
+
+# libtirpc's XDR streams over the public `message`.
+rpcrdma_lend_headers(rpcrdma_xdr_stream tirpc/xdr_stream.hpp)
+
+# The bare fabric, for `rpcrdma conform`. The wire codec, which it also needs, is public.
+rpcrdma_lend_headers(rpcrdma_internal fabric/interface.hpp)
+target_link_libraries(rpcrdma_internal INTERFACE rpcrdma_static)
+
+# For tests alone, which may include anything in this folder.
+add_library(rpcrdma_all_headers INTERFACE)
+target_include_directories(rpcrdma_all_headers INTERFACE .)
+target_link_libraries(rpcrdma_all_headers INTERFACE rpcrdma_static fmt::fmt PkgConfig::RPCRDMA_VERBS)
+
+# The part of librpcrdma-ganesha that speaks to libntirpc. It takes only that library's headers, and
+# only those of the releases that it has been run with.
+if(RPCRDMA_WITH_GANESHA)
+  pkg_check_modules(RPCRDMA_NTIRPC QUIET libntirpc)
+  if(RPCRDMA_NTIRPC_VERSION MATCHES "^(4\\.3|6\\.3)$")
+    # The headers of 6.3 include a config.h that is not installed. It would only turn tracing on.
+    file(CONFIGURE OUTPUT ntirpc/config.h CONTENT "")
+    add_library(rpcrdma_ntirpc INTERFACE)
+    target_include_directories(rpcrdma_ntirpc SYSTEM INTERFACE ${RPCRDMA_NTIRPC_INCLUDE_DIRS}
+                               ${CMAKE_CURRENT_BINARY_DIR}/ntirpc)
+
+    rpcrdma_lend_headers(rpcrdma_ganesha_headers ganesha/ntirpc.hpp ganesha/transport.hpp
+                         rpcbind/entry.hpp)
+    add_library(rpcrdma_ganesha_adapter STATIC ganesha/transport.cpp ganesha/xdr_streams.cpp
+                                               rpcbind/entry.cpp)
+    target_include_directories(rpcrdma_ganesha_adapter PRIVATE .)
+    # GCC refuses a field of xdr.h that is named after its type. For our code this changes nothing
+    # but errors into warnings.
+    target_compile_options(rpcrdma_ganesha_adapter PUBLIC -fpermissive)
+    target_link_libraries(rpcrdma_ganesha_adapter PUBLIC rpcrdma_static rpcrdma_ntirpc
+                          INTERFACE rpcrdma_ganesha_headers rpcrdma_posix)
+  else()
+    message(STATUS "librpcrdma-ganesha is not built: it needs the headers of libntirpc 4.3 or 6.3")
+  endif()
 endif()

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// Boost.Asio (1.81 or later) on top of the C++ API: callbacks, futures, coroutines, and
-// cancellation slots. This is the only header that includes Boost.
-//
-// The executor has to be served by one thread, which becomes the engine's.
+/// @file
+/// Boost.Asio (1.81 or later) on top of the C++ API: callbacks, futures, coroutines, and
+/// cancellation slots. This is the only header that includes Boost.
+///
+/// The executor has to be served by one thread, which becomes the engine's.
 
 #include <utility> // Before Asio, whose awaitable.hpp forgets it in some releases.
 
@@ -30,6 +31,7 @@ namespace rpcrdma {
 /// destroyed. The engine outlives it. The rest of the API is then called from that executor.
 class asio_driver {
 public:
+  /// Starts to poll `driven` whenever it has work. Nothing else may drive that engine meanwhile.
   asio_driver(engine& driven, const boost::asio::any_io_executor& executor)
       : state_(std::make_shared<state>(
             &driven, boost::asio::posix::stream_descriptor(executor, driven.descriptor()))) {
@@ -37,12 +39,16 @@ public:
   }
   asio_driver(const asio_driver&) = delete;
   asio_driver& operator=(const asio_driver&) = delete;
+  /// Stops polling, so that the executor can run out of work. The engine and its connections stay
+  /// open.
   ~asio_driver() {
     state_->driven = nullptr;
     state_->ready.release(); // The descriptor is the engine's.
   }
 
+  /// Returns the engine that is driven, to make a plain `client` or `server` on it.
   [[nodiscard]] engine& get_engine() const noexcept { return *state_->driven; }
+  /// Returns the executor whose thread is the engine's thread.
   [[nodiscard]] boost::asio::any_io_executor get_executor() const noexcept {
     return state_->ready.get_executor();
   }
@@ -78,7 +84,7 @@ private:
 
 /// A reply, with the details that an error code alone would lose.
 struct asio_reply : reply {
-  error failure;
+  error failure; ///< Says why the call failed and whether it may have run. False after a success.
 };
 
 namespace detail {
@@ -114,15 +120,17 @@ void on_cancellation(auto& handler, const boost::asio::any_io_executor& executor
 /// thread, or while that does not run.
 class asio_client {
 public:
+  /// Looks the host up, which may block, and starts to connect. It throws as `client` does.
   asio_client(asio_driver& driver, const url& server, client_options options = {})
       : executor_(driver.get_executor()),
         client_(std::make_shared<client>(driver.get_engine(), server, std::move(options))) {}
 
-  /// For `start_call`, `connection` and the rest, on the executor's thread.
+  /// Returns the plain client, for `start_call` and the rest. Use it only on the executor's thread.
   [[nodiscard]] client& get_client() const noexcept { return *client_; }
+  /// Returns the driver's executor. A handler with no executor of its own runs there.
   [[nodiscard]] boost::asio::any_io_executor get_executor() const noexcept { return executor_; }
 
-  /// `client::call` from any thread, completing with `(error_code, asio_reply)`.
+  /// Does `client::call` from any thread, and completes with `(error_code, asio_reply)`.
   ///
   /// Terminal cancellation is `client::cancel`, since a sent call may have run. The code is then
   /// `operation_aborted`; any other is an `errc`, and `asio_reply::failure` has the detail.
@@ -137,6 +145,7 @@ public:
         },
         token, std::make_shared<operation>(client_, std::move(rpc_call), options));
   }
+  /// Sends a call with the default `call_options`, so with a deadline of 60 seconds.
   template <class Token> auto async_call(message rpc_call, Token&& token) {
     return async_call(std::move(rpc_call), {}, std::forward<Token>(token));
   }
@@ -193,6 +202,8 @@ private:
 /// thread alone.
 class asio_server {
 public:
+  /// Starts to listen, and keeps requests until `async_receive` takes them. It throws as `server`
+  /// does.
   asio_server(asio_driver& driver, const url& address, server_options options = {})
       : executor_(driver.get_executor()),
         server_(
@@ -206,12 +217,15 @@ public:
             std::move(options)) {}
   asio_server(const asio_server&) = delete;
   asio_server& operator=(const asio_server&) = delete;
+  /// Closes the server, and completes each waiting `async_receive` with `operation_aborted`.
   ~asio_server() {
     while (!inbox_->receivers.empty())
       inbox_->abort(inbox_->receivers.front().first);
   }
 
+  /// Returns the plain server, for `address` and `stop_listening`.
   [[nodiscard]] server& get_server() noexcept { return server_; }
+  /// Returns the driver's executor. A handler with no executor of its own runs there.
   [[nodiscard]] boost::asio::any_io_executor get_executor() const noexcept { return executor_; }
 
   /// Completes with `(error_code, request)`: the next request, or `operation_aborted` after a

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+/// @file
+/// What goes with a call that is sent, and the reply that comes back.
+
 #include <rpcrdma/callback.hpp>
 #include <rpcrdma/error.hpp>
 #include <rpcrdma/message.hpp>
@@ -12,6 +15,7 @@
 
 namespace rpcrdma {
 
+/// Says for one call how much room its reply needs, and how long to wait for it.
 struct call_options {
   /// The longest that the reply can be, RPC header included, apart from `results`. The library adds
   /// room for a verifier. With 0 the binding decides; with no binding, the reply must fit inline.
@@ -20,13 +24,15 @@ struct call_options {
   /// binding and none given, it comes from the pool. A short result may arrive inline all the same.
   /// The span is only read during `call`.
   std::span<const buffer> results{};
-  /// Counted from `call`, or in a handler from the end of the engine's pass, when the call can
-  /// leave. `nanoseconds::max()` means no deadline.
+  /// How long the call may take before it fails with `errc::timed_out`. The time counts from
+  /// `call`. For a call made in a handler, it counts from the end of that batch of events, when the
+  /// call can first leave. `nanoseconds::max()` means no deadline.
   std::chrono::nanoseconds timeout = std::chrono::seconds(60);
   /// After a lost connection the call may be sent again, with the same XID.
   bool repeatable = false;
-  /// The call goes ahead of those waiting, and may use the credit that
-  /// `client_options::reserve_credit` holds back: a liveness probe (RFC 8267, section 6.7.2).
+  /// The call goes ahead of those that wait, and may use the credit that
+  /// `client_options::reserve_credit` holds back. This is for a call that probes whether the server
+  /// is alive (RFC 8267, section 6.7.2).
   bool urgent = false;
 };
 
@@ -36,13 +42,16 @@ struct call_options {
 /// until `splice` puts it back. With a binding that has been done.
 class RPCRDMA_API reply {
 public:
-  /// The RPC header. Its verifier points into this reply, until `body()` is changed.
+  /// Returns the RPC header, which says whether the server accepted the call. Its verifier points
+  /// into this reply, until `body()` is changed.
   [[nodiscard]] wire::reply_header header() const noexcept;
-  /// Reads from the first byte after the RPC header.
+  /// Returns a reader at the first byte after the RPC header. The reply has to outlive it.
   [[nodiscard]] reader results() const& noexcept;
+  /// A temporary reply would be gone before its reader is used, so this does not compile.
   [[nodiscard]] reader results() const&& = delete;
-  /// The RPC message, from its XID on.
+  /// Returns the RPC message, from its XID on.
   [[nodiscard]] const message& body() const noexcept { return body_; }
+  /// Returns the RPC message to change or to move away, as a proxy does that sends it on.
   [[nodiscard]] message& body() noexcept { return body_; }
 
   /// Says that the content of the next result belongs at `offset`, after its length word. If it

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+/// @file
+/// The type that holds a completion handler or a task.
+
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -12,11 +15,15 @@
 
 namespace rpcrdma {
 
-/// A move-only function that returns nothing. Captures of up to 48 bytes cost no allocation.
+/// A move-only function that returns nothing. Unlike `std::function` it can own a `request` or
+/// another move-only value, and captures of up to 48 bytes cost no allocation.
 template <class... Args> class callback {
 public:
+  /// Makes an empty callback, which must not be called.
   callback() noexcept = default;
 
+  /// Stores a lambda or another function object. One that is too large, or whose move can throw,
+  /// goes on the heap.
   template <class F>
     requires(!std::same_as<std::decay_t<F>, callback> && std::invocable<std::decay_t<F>&, Args...>)
   callback(F&& function) { // NOLINT(*-forwarding-reference-overload)
@@ -30,7 +37,9 @@ public:
       });
   }
 
+  /// Takes over the function of `other`, and leaves it empty.
   callback(callback&& other) noexcept { take(other); }
+  /// Destroys the function that this held, takes over that of `other`, and leaves `other` empty.
   callback& operator=(callback&& other) noexcept {
     if (this != &other) {
       reset();
@@ -38,6 +47,7 @@ public:
     }
     return *this;
   }
+  /// Destroys the function and what it captured, without calling it.
   ~callback() { reset(); }
 
   /// Destroys the function, and leaves this empty.
@@ -47,7 +57,9 @@ public:
       relocate(storage_.data(), nullptr);
   }
 
+  /// True if there is a function to call.
   explicit operator bool() const noexcept { return invoke_ != nullptr; }
+  /// Calls the function, and keeps it. The callback must not be empty.
   // NOLINTNEXTLINE(performance-unnecessary-value-param): they are moved on.
   void operator()(Args... args) { invoke_(storage_.data(), std::forward<Args>(args)...); }
 

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+/// @file
+/// The event loop that clients and servers run on.
+
 #include <rpcrdma/callback.hpp>
 #include <rpcrdma/context.hpp>
 
@@ -14,9 +17,11 @@ namespace detail {
 class event_loop;
 }
 
+/// The options of an engine, which trade CPU time for latency.
 struct engine_options {
   /// How long the `run` calls go on polling after the last event, before they sleep.
   std::chrono::microseconds spin{0};
+  /// As the value of `spin`, this makes the engine never sleep, so it takes a whole core.
   static constexpr std::chrono::microseconds always = std::chrono::microseconds::max();
 };
 
@@ -28,27 +33,33 @@ struct engine_options {
 /// that are due also run inside the destructor of the engine, or of a client or server on it.
 class RPCRDMA_API engine {
 public:
+  /// Makes an engine, which does nothing until a thread drives it. Any thread may do this, and
+  /// `owner` may be destroyed first.
   explicit engine(context& owner, engine_options options = {});
   engine(const engine&) = delete;
   engine& operator=(const engine&) = delete;
-  /// Closes what is still open on this engine, and completes its calls.
+  /// Closes what is still open on this engine, and completes its calls. No thread may be driving
+  /// it.
   ~engine();
 
-  /// Handles events until `stop`.
+  /// Handles events, and sleeps between them, until `stop` is called.
   void run();
-  /// Handles events until `stop`, or for this long.
+  /// Handles events until `stop` is called or `duration` has passed.
   void run_for(std::chrono::nanoseconds duration);
   /// Waits at most `limit` for events, and handles one batch. Returns how many there were.
   std::size_t run_once(std::chrono::nanoseconds limit = std::chrono::nanoseconds::max());
 
-  /// For a loop of the application's own: it is readable whenever `poll` has work.
+  /// Returns a descriptor for an event loop of the application's own. It is readable whenever
+  /// `poll` has work. The engine owns it, so do not read or close it.
   [[nodiscard]] int descriptor();
   /// Handles one batch without waiting, and returns how many events there were.
   std::size_t poll();
 
-  /// Ends the current `run` call, or else the next. Any thread, and signal handlers.
+  /// Ends the current `run` call, or else the next one. Any thread may call this, and so may a
+  /// signal handler.
   void stop() noexcept;
-  /// Runs `task` on the engine's thread, later. Any thread.
+  /// Has the engine's thread run `task` later. Any thread may call this, so it is the way for other
+  /// threads to reach a client or a server.
   void post(callback<> task);
 
 private:

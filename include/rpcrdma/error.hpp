@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+/// @file
+/// How the library reports failure. Setting up throws an `exception`, and a call gives an `error`
+/// to its handler.
+
 #include <rpcrdma/export.h>
 
 #include <string>
@@ -42,32 +46,45 @@ enum class errc {
   no_backchannel = 48, ///< This connection cannot carry a callback now.
 };
 
+/// Returns the category of `errc`, which tells a `std::error_code` of this library from others.
 RPCRDMA_API const std::error_category& error_category() noexcept;
 
+/// Turns an `errc` into a `std::error_code`. The standard library calls this when you compare or
+/// assign the two.
 inline std::error_code make_error_code(errc code) noexcept {
   return {static_cast<int>(code), error_category()};
 }
 
 } // namespace rpcrdma
 
-template <> struct std::is_error_code_enum<rpcrdma::errc> : std::true_type {};
+namespace std {
+/// Lets an `errc` convert to a `std::error_code`, so that `failure.code() == errc::refused` works.
+template <> struct is_error_code_enum<rpcrdma::errc> : true_type {};
+} // namespace std
 
 namespace rpcrdma {
 
-/// A code to act on, and a line to show. False means success.
+/// The outcome of an operation: a code to act on, and a line to show. It is a plain value, and
+/// converts to false after a success.
 class RPCRDMA_API error {
 public:
+  /// Makes the outcome that means success.
   error() noexcept = default;
+  /// Makes a failure, whose `detail` is a line for a person to read.
   error(errc code, std::string detail, bool may_have_run = false) noexcept
       : detail_(std::move(detail)), code_(code), may_have_run_(may_have_run) {}
 
+  /// True if the operation failed.
   explicit operator bool() const noexcept { return code_ != errc{}; }
+  /// Compares the code alone, as in `failure == errc::timed_out`.
   bool operator==(errc code) const noexcept { return code_ == code; }
 
+  /// Returns the `errc` as a standard code, which is 0 after a success.
   [[nodiscard]] std::error_code code() const noexcept {
     return *this ? make_error_code(code_) : std::error_code();
   }
-  /// Names the operation, the address or device, and the likely cause.
+  /// Returns a line that names the operation, the address or device, and the likely cause. Its
+  /// wording may change between releases, so act on the code.
   [[nodiscard]] const std::string& detail() const noexcept { return detail_; }
   /// True if the failed call had been sent, so that the server may have carried it out.
   [[nodiscard]] bool may_have_run() const noexcept { return may_have_run_; }
@@ -78,14 +95,18 @@ private:
   bool may_have_run_ = false;
 };
 
-/// Thrown by constructors and other set-up calls. `what()` is the error's detail.
+/// Constructors and other calls that set something up throw this. Its `code()` is an `errc`.
 class RPCRDMA_API exception : public std::system_error {
 public:
+  /// Wraps a failure, for example to throw the one that a handler was given.
   explicit exception(rpcrdma::error cause)
       : std::system_error(cause.code()), cause_(std::move(cause)) {}
+  /// Makes an exception from a code and the line that `what()` will return.
   exception(errc code, std::string detail) : exception(rpcrdma::error(code, std::move(detail))) {}
 
+  /// Returns the detail of the error, with nothing added. It lasts as long as the exception.
   [[nodiscard]] const char* what() const noexcept override { return cause_.detail().c_str(); }
+  /// Returns the whole error, which also says whether a call may have run.
   [[nodiscard]] const rpcrdma::error& cause() const noexcept { return cause_; }
 
 private:

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+/// @file
+/// NFS's rules for direct placement, which let a client or server hand over plain XDR.
+
 #include <rpcrdma/binding.hpp>
 
 #include <cstddef>
@@ -8,6 +11,7 @@
 
 namespace rpcrdma {
 
+/// The options of `nfs_binding`. The defaults suit payloads of up to 1 MiB.
 struct nfs_options {
   /// The bound on a reply that its call does not bound: NFSACL and other programs, unbounded NFSv4
   /// results such as ACLs, whatever follows an unknown operation, and RPCSEC_GSS privacy.

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+/// @file
+/// The options of a connection, which clients and servers share.
+
 #include <rpcrdma/export.h>
 
 #include <chrono>
@@ -16,28 +19,33 @@ class binding;
 
 /// How a call's memory is opened to the peer, and closed again. See docs/registration.md.
 enum class registration {
-  automatic, ///< `window` where the device has sound ones, otherwise `region`.
+  automatic, ///< Use `window` where it works well on the device, and else `region`.
   window,    ///< Bind a type 2 memory window; invalidate it locally or remotely.
   region,    ///< Register a memory region for the call; deregister it.
 };
+/// Returns "auto", "window" or "region". The text is never freed.
 RPCRDMA_API const char* to_string(registration) noexcept;
 
 /// What clients and servers have in common. A value out of range throws `errc::bad_option`.
 struct connection_options {
-  /// The longest Send, each way: a multiple of 1 KiB up to 256 KiB. The peer may lower it.
+  /// The longest Send, each way: a multiple of 1 KiB up to 256 KiB. The peer may lower it. A longer
+  /// message needs chunks.
   std::size_t inline_size = 4096;
-  /// Calls in flight to ask for or to grant: 2 to 1024. Fewer if locked memory is short.
+  /// How many calls in flight a client asks for, or a server grants: from 2 to 1024. A connection
+  /// gets fewer if locked memory is short.
   std::uint32_t credits = 64;
-  /// The same for callbacks: 1 to 64.
+  /// How many callbacks from the server may be in flight: from 1 to 64.
   std::uint32_t backchannel_credits = 4;
-  /// The longest payload, up to 16 MiB. A message may be 64 KiB longer, for its headers.
+  /// The longest payload, from 1 KiB to 16 MiB. A message may be 64 KiB longer, for its headers.
   std::size_t max_payload = std::size_t{1} << 20U;
+  /// How a call's memory is opened to the peer. `connection_info` says which mode was chosen.
   rpcrdma::registration registration = registration::automatic;
-  /// Use Send with Invalidate where both sides can (RFC 8797).
+  /// Use Send with Invalidate where both sides can (RFC 8797). The reply then revokes one of the
+  /// call's keys, which saves the client a step.
   bool remote_invalidation = true;
   /// On `iwarp://`, ask for MPA CRCs. They are also used if the peer asks.
   bool crc = false;
-  /// The IP type of service, or RoCE traffic class.
+  /// The IP type of service, or the RoCE traffic class. Without one, the system chooses.
   std::optional<std::uint8_t> tos{};
   /// A client's local address, as "host" or "host:port". Empty lets the route decide.
   std::string source{};

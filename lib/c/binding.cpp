@@ -19,10 +19,7 @@ public:
   explicit foreign_binding(const rpcrdma_binding_options& hooks) noexcept : hooks_(hooks) {}
   foreign_binding(const foreign_binding&) = delete;
   foreign_binding& operator=(const foreign_binding&) = delete;
-  ~foreign_binding() override {
-    if (hooks_.on_release != nullptr)
-      hooks_.on_release(hooks_.user);
-  }
+  ~foreign_binding() override { run_release_hook(hooks_.on_release, hooks_.user); }
 
   call_summary walk_call(const wire::call_header& header, reader arguments,
                          visitor& found) const override {
@@ -73,7 +70,7 @@ RPCRDMA_API int rpcrdma_binding_create(const rpcrdma_binding_options* options,
                                        rpcrdma_binding** binding) {
   return create(binding, [&] {
     const auto hooks = read_options(options, "rpcrdma_binding_options");
-    required(hooks.walk_call, "walk_call");
+    required(hooks.walk_call, "rpcrdma_binding_options.walk_call");
     return std::make_shared<foreign_binding>(hooks);
   });
 }

@@ -8,6 +8,7 @@
 #include <rpcrdma/rpcrdma.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -57,31 +58,54 @@ inline std::span<std::byte> writable_bytes_at(void* data, std::size_t size) {
   return {size == 0 ? first : &required(first, "the memory"), size};
 }
 
-/// Checks the size that a caller's struct claims. No struct has grown yet; for one that does, the
-/// least size is the offset of its first new field.
-template <class Struct> void check_size(const Struct& given, const char* name) {
+/// Returns how many bytes of a caller's struct this library knows. Structs grow at their end, so
+/// a program that was compiled for an earlier release has a shorter one.
+template <class Struct> std::size_t known_size(const Struct* given, const char* name) {
+  std::size_t size = 0;
+  std::memcpy(&size, given, sizeof size);
+  // No struct has these sizes. The first comes from leaving `size` unset, or from applying `sizeof`
+  // to a pointer. The second could end in the middle of a field.
   constexpr std::size_t implausible = 4096;
-  if (given.size < sizeof(Struct) || given.size > implausible)
-    throw exception(errc::bad_option, std::string(name) + ".size is " + std::to_string(given.size) +
+  if (size <= sizeof size || (size < sizeof(Struct) && size % alignof(Struct) != 0) ||
+      size > implausible)
+    throw exception(errc::bad_option, std::string(name) + ".size is " + std::to_string(size) +
                                           ": set it to the size of the struct");
+  return std::min(size, sizeof(Struct));
 }
 
-/// A caller's options, or all zeros for null.
+/// A caller's options. The fields that its struct lacks are zero, which means the default, and so
+/// are all fields for null.
 template <class Options> Options read_options(const Options* given, const char* name) {
+  Options options{};
   if (given == nullptr)
-    return {};
-  check_size(*given, name);
-  const auto unknown = bytes_at(given, given->size).subspan(sizeof(Options));
-  if (std::ranges::any_of(unknown, [](std::byte each) { return each != std::byte{}; }))
+    return options;
+  const std::size_t known = known_size(given, name);
+  std::memcpy(&options, given, known);
+  if (std::ranges::any_of(bytes_at(given, options.size).subspan(known),
+                          [](std::byte each) { return each != std::byte{}; }))
     throw exception(errc::bad_option,
                     std::string(name) + " sets a field from a later release of librpcrdma");
-  return *given;
+  return options;
 }
 
-inline void check_at_most(std::uint32_t value, std::uint32_t most, const char* name) {
+/// Fills in the fields that both the caller's struct and this library have, apart from `size`.
+template <class Struct> void write_result(Struct* result, const Struct& value, const char* name) {
+  const std::size_t known = known_size(&required(result, name), name);
+  std::ranges::copy(bytes_at(&value, known).subspan(sizeof value.size),
+                    writable_bytes_at(result, known).subspan(sizeof value.size).begin());
+}
+
+inline void check_at_most(std::size_t value, std::size_t most, const char* name) {
   if (value > most)
     throw exception(errc::bad_option, std::string(name) + " is " + std::to_string(value) +
                                           ", and can be at most " + std::to_string(most));
+}
+
+/// Runs an `on_release` hook, unless it is null. These run in destructors, where an exception would
+/// end the process, so one only becomes the thread's last error.
+inline void run_release_hook(rpcrdma_task_fn* hook, void* user) noexcept {
+  if (hook != nullptr)
+    guarded([&] { hook(user); });
 }
 
 /// A field left zero keeps its default.

@@ -92,7 +92,7 @@ RPCRDMA_API int rpcrdma_buffer_register(rpcrdma_context* context, void* memory, 
   return create(buffer, [&] {
     callback<> released;
     if (on_release != nullptr)
-      released = [on_release, user] { on_release(user); };
+      released = [on_release, user] { run_release_hook(on_release, user); };
     return unwrap(context)->core.register_region(writable_bytes_at(memory, size),
                                                  std::move(released));
   });

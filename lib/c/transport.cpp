@@ -78,10 +78,16 @@ std::uint64_t send_call(Sender& sender, rpcrdma_message* call, const rpcrdma_cal
   const auto given = read_options(pointer, "rpcrdma_call_options");
   check_at_most(given.flags, RPCRDMA_CALL_REPEATABLE | RPCRDMA_CALL_URGENT,
                 "rpcrdma_call_options.flags");
+  // Each result has a length word, and this many of those would fill the longest payload.
+  constexpr std::size_t most_results = std::size_t{4} << 20U;
+  check_at_most(given.result_count, most_results, "rpcrdma_call_options.result_count");
+  if (given.result_count != 0 && given.results == nullptr)
+    throw exception(errc::bad_option,
+                    "rpcrdma_call_options.results is null, but result_count is not 0");
   std::vector<buffer> results;
   results.reserve(given.result_count);
   for (std::size_t index = 0; index < given.result_count; ++index)
-    results.push_back(unwrap((&required(given.results, "results"))[index]));
+    results.push_back(unwrap(given.results[index]));
 
   call_options options{.max_reply = given.max_reply,
                        .results = results,
@@ -100,10 +106,7 @@ struct foreign_data {
   foreign_data(void* pointer, rpcrdma_task_fn* hook) noexcept : data(pointer), on_release(hook) {}
   foreign_data(const foreign_data&) = delete;
   foreign_data& operator=(const foreign_data&) = delete;
-  ~foreign_data() {
-    if (on_release != nullptr)
-      on_release(data);
-  }
+  ~foreign_data() { run_release_hook(on_release, data); }
 
   void* data;
   rpcrdma_task_fn* on_release;
@@ -147,20 +150,21 @@ RPCRDMA_API void rpcrdma_connection_destroy(rpcrdma_connection* connection) { de
 
 RPCRDMA_API int rpcrdma_connection_get_info(const rpcrdma_connection* connection,
                                             rpcrdma_connection_info* info) {
-  return fetch(info, [&] {
-    check_size(*info, "rpcrdma_connection_info");
+  return guarded([&] {
     const rpcrdma::connection& link = unwrap(connection);
     const connection_info& settled = link.info();
-    return rpcrdma_connection_info{.size = info->size,
-                                   .local = settled.local.data(),
-                                   .peer = settled.peer.data(),
-                                   .device = settled.device.c_str(),
-                                   .send_threshold = settled.send_threshold,
-                                   .receive_threshold = settled.receive_threshold,
-                                   .registration = static_cast<uint32_t>(settled.registration),
-                                   .credits = link.credits(),
-                                   .remote_invalidation = settled.remote_invalidation ? 1U : 0U,
-                                   .is_open = link.is_open() ? 1U : 0U};
+    write_result(info,
+                 {.size = sizeof *info,
+                  .local = settled.local.data(),
+                  .peer = settled.peer.data(),
+                  .device = settled.device.c_str(),
+                  .send_threshold = settled.send_threshold,
+                  .receive_threshold = settled.receive_threshold,
+                  .registration = static_cast<uint32_t>(settled.registration),
+                  .credits = link.credits(),
+                  .remote_invalidation = settled.remote_invalidation ? 1U : 0U,
+                  .is_open = link.is_open() ? 1U : 0U},
+                 "rpcrdma_connection_info");
   });
 }
 

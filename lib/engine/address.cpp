@@ -2,7 +2,7 @@
 #include <rpcrdma/address.hpp>
 #include <rpcrdma/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <strings.h>

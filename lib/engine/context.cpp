@@ -1,26 +1,20 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "engine/context_state.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 namespace rpcrdma {
 namespace detail {
 
-context_state::context_state(context_options options) : options_(std::move(options)) {
-  constexpr std::size_t least_budget = std::size_t{64} * 1024;
-  if (options_.memory != 0 && options_.memory < least_budget)
-    throw exception(errc::bad_option,
-                    fmt::format("a memory budget of {} bytes is too small: the least is 64 KiB",
-                                options_.memory));
-  memory_ = std::make_shared<detail::memory>(options_.memory);
-}
+context_state::context_state(context_options options)
+    : options_(std::move(options)), memory_(std::make_shared<detail::memory>(options_.memory)) {}
 
 void context_state::log(log_level level, std::string_view line) const noexcept {
   try {
     if (options_.log)
-      options_.log(level, line);
+      log_gate_.run([&] { options_.log(level, line); });
   } catch (...) { // NOLINT(bugprone-empty-catch): the log is where this would be reported.
   }
 }
@@ -62,7 +56,7 @@ std::vector<counter> context_state::counters() {
 context::context(context_options options)
     : state_(std::make_shared<detail::context_state>(std::move(options))) {}
 
-context::~context() = default;
+context::~context() { state_->close_log(); }
 
 buffer context::allocate(std::size_t size) {
   buffer block = try_allocate(size);

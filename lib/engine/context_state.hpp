@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "engine/callback_gate.hpp"
 #include "engine/counters.hpp"
 #include "engine/memory.hpp"
 #include "engine/services.hpp"
@@ -21,6 +22,8 @@ public:
 
   [[nodiscard]] detail::memory& memory() const noexcept { return *memory_; }
   void log(log_level level, std::string_view line) const noexcept;
+  /// The context is being destroyed. Engines may live on, but what its log hook refers to may not.
+  void close_log() noexcept { log_gate_.close(); }
 
   /// The context's one `T`, such as its open devices. `T` does its own locking.
   template <class T, class... Args> T& service(Args&&... args) {
@@ -35,6 +38,7 @@ public:
 
 private:
   context_options options_;
+  mutable callback_gate log_gate_;
   std::shared_ptr<detail::memory> memory_;
   std::mutex mutex_;
   std::vector<const counter_block*> engines_;

@@ -31,7 +31,8 @@
   X(local_invalidations, "Keys ended by LOCAL_INV")                                                \
   X(remote_invalidations, "Keys ended by the peer's Send with Invalidate")                         \
   X(invalidations_sent, "Replies sent by Send with Invalidate")                                    \
-  X(regions_exposed, "Memory regions registered for a call")
+  X(regions_exposed, "Memory regions registered for a call")                                       \
+  X(log_lines_suppressed, "Lines about peers that came too fast to be logged")
 
 namespace rpcrdma::detail {
 

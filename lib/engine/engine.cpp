@@ -18,7 +18,8 @@ void engine::run_for(std::chrono::nanoseconds duration) {
 }
 
 std::size_t engine::run_once(std::chrono::nanoseconds limit) {
-  return loop_->run_once(detail::after(loop_->now(), limit)).events;
+  const bool is_limited = limit != std::chrono::nanoseconds::max(); // Or the clock is not needed.
+  return loop_->run_once(is_limited ? detail::after(loop_->now(), limit) : detail::never).events;
 }
 
 int engine::descriptor() { return loop_->public_descriptor(); }

@@ -14,16 +14,22 @@ namespace {
 constexpr std::chrono::milliseconds descriptor_interval{1};
 constexpr std::chrono::milliseconds memory_retry_interval{10};
 
-descriptor created(int fd, const char* what) {
+class monotonic_time final : public time_source {
+public:
+  [[nodiscard]] time_point now() const noexcept override { return clock::now(); }
+};
+constexpr monotonic_time real_time;
+
+posix::descriptor created(int fd, const char* what) {
   if (fd < 0)
     throw exception(errc::fabric_failure,
-                    std::string("cannot create ") + what + ": " + errno_text(errno));
-  return descriptor(fd);
+                    std::string("cannot create ") + what + ": " + posix::errno_text(errno));
+  return posix::descriptor(fd);
 }
 
 } // namespace
 
-[[gnu::noinline]] void timer::set(time_point when) {
+void timer::set(time_point when) {
   cancel();
   if (when == never)
     return;
@@ -50,7 +56,7 @@ void watch::set(int fd, std::uint32_t events) {
     return;
   epoll_event interest{.events = events, .data = {.ptr = this}};
   if (epoll_ctl(loop_->epoll_.get(), fd_ < 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &interest) != 0)
-    throw exception(errc::fabric_failure, "cannot watch a descriptor: " + errno_text(errno));
+    throw exception(errc::fabric_failure, "cannot watch a descriptor: " + posix::errno_text(errno));
   fd_ = fd;
   events_ = events;
 }
@@ -83,13 +89,12 @@ private:
 };
 
 event_loop::event_loop(std::shared_ptr<context_state> context, engine_options options)
-    : context_(std::move(context)),
-      spin_(options.spin >= std::chrono::hours(24) ? std::chrono::nanoseconds::max()
-                                                   : options.spin),
+    : context_(std::move(context)), spin_(options.spin),
       epoll_(created(epoll_create1(EPOLL_CLOEXEC), "an epoll descriptor")),
       alarm_(created(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "a timerfd")),
-      mailbox_(std::make_shared<detail::mailbox>()),
-      doorbell_watch_(*this, [this](std::uint32_t) { mailbox_->silence(); }),
+      mailbox_(std::make_shared<detail::mailbox>()), clock_(&real_time),
+      spin_until_(after(time_point(), spin_)),
+      wakeup_watch_(*this, [this](std::uint32_t) { mailbox_->clear_wakeup(); }),
       alarm_watch_(*this,
                    [this](std::uint32_t) {
                      const itimerspec off{};
@@ -97,7 +102,7 @@ event_loop::event_loop(std::shared_ptr<context_state> context, engine_options op
                      alarm_time_ = never;
                    }),
       memory_timer_(*this, [this] { memory_freed_ = true; }) {
-  doorbell_watch_.set(mailbox_->doorbell(), EPOLLIN);
+  wakeup_watch_.set(mailbox_->wakeup_descriptor(), EPOLLIN);
   alarm_watch_.set(alarm_.get(), EPOLLIN);
   context_->add_engine(counters_);
 }
@@ -105,11 +110,11 @@ event_loop::event_loop(std::shared_ptr<context_state> context, engine_options op
 event_loop::~event_loop() {
   const pass_scope scope(*this);
   do {
-    while (!residents_.empty())
-      guard([this] { residents_.pop_front().evict(); });
+    while (!shutdown_hooks_.empty())
+      guard([this] { shutdown_hooks_.pop_front().on_engine_shutdown(); });
     mailbox_->deliver();
     run_tasks();
-  } while (!residents_.empty() || !mailbox_->close());
+  } while (!shutdown_hooks_.empty() || !mailbox_->close());
   services_.clear();
   memory().unwatch(*this);
   context_->remove_engine(counters_);
@@ -135,7 +140,7 @@ std::size_t event_loop::dispatch_descriptors(bool sleep) {
     auto* target = static_cast<watch*>(event.data.ptr);
     if (target == nullptr)
       continue;
-    count += target != &doorbell_watch_ && target != &alarm_watch_ ? 1 : 0;
+    count += target != &wakeup_watch_ && target != &alarm_watch_ ? 1 : 0;
     guard([&] { target->on_ready_(event.events); });
   }
   return count;
@@ -241,7 +246,7 @@ bool event_loop::prepare_to_sleep(time_point limit) {
 
   // An alarm that is too early only costs a wake-up, so it is never moved later.
   const time_point wake_at = std::min(limit, next_timer());
-  if (wake_at < alarm_time_ && virtual_now_ == nullptr) {
+  if (wake_at < alarm_time_) {
     const auto nanoseconds = std::max<std::int64_t>(wake_at.time_since_epoch().count(), 1);
     const itimerspec when{{}, {nanoseconds / std::nano::den, nanoseconds % std::nano::den}};
     timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &when, nullptr);
@@ -261,7 +266,7 @@ void event_loop::rethrow() {
     std::rethrow_exception(std::exchange(thrown_, nullptr));
 }
 
-void event_loop::settle() noexcept {
+void event_loop::run_pending_tasks() noexcept {
   if (in_pass_)
     return;
   const pass_scope scope(*this);
@@ -269,13 +274,17 @@ void event_loop::settle() noexcept {
   mailbox_->wake(); // A task may have set a timer, or left a poller unarmed.
 }
 
+std::size_t event_loop::poll_without_descriptors() {
+  const std::size_t events = pass(now(), false, false);
+  rethrow();
+  return events;
+}
+
 std::size_t event_loop::poll() {
-  // A simulation has no descriptors to look at.
-  const bool real = virtual_now_ == nullptr || descriptor_shared_;
   spinning_ = false;
   if (descriptor_shared_)
     mailbox_->set_asleep(false);
-  const std::size_t events = pass(now(), real, false);
+  const std::size_t events = pass(now(), true, false);
   hand_back();
   rethrow();
   return events;
@@ -286,23 +295,21 @@ event_loop::batch event_loop::run_once(time_point limit) {
   std::size_t events = 0;
   bool over = false;
   while (events == 0 && !over && !thrown_) {
-    spinning_ = time < after(last_event_, spin_);
+    spinning_ = time < spin_until_;
     if (spinning_) {
       events = pass(time, time >= next_descriptor_check_, false);
     } else {
-      const bool sleep = time < limit && virtual_now_ == nullptr && prepare_to_sleep(limit) &&
-                         !stop_requested_.load();
+      const bool sleep = time < limit && prepare_to_sleep(limit) && !stop_requested_.load();
       if (!sleep)
         mailbox_->set_asleep(false);
       events = pass(time, true, sleep);
     }
     if (events == 0 || (!spinning_ && spin_.count() != 0))
       time = now();
-    over = time >= limit || (virtual_now_ != nullptr && events == 0) ||
-           (events == 0 && stop_requested_.load(std::memory_order_relaxed));
+    over = time >= limit || (events == 0 && stop_requested_.load(std::memory_order_relaxed));
   }
   if (events != 0)
-    last_event_ = time;
+    spin_until_ = after(time, spin_);
   hand_back();
   rethrow();
   const bool stopped = stop_requested_.load() && stop_requested_.exchange(false);

@@ -3,15 +3,15 @@
 
 // The inside of an engine.
 //
-// One pass takes in events (letters, descriptors, pollers, timers), and then runs the tasks that
-// those scheduled. Fabrics ring their doorbells from a task, so all that one pass produces leaves
-// in one batch. Everything here belongs to the engine's thread. Each kind of event source leaves
-// the loop when it is destroyed, which it may be from inside any callback but its own.
+// One pass takes in events (the mailbox, descriptors, pollers, timers), and then runs the tasks
+// that those scheduled. Fabrics ring their doorbells from a task, so all that one pass produces
+// leaves in one batch. Everything here belongs to the engine's thread. Each kind of event source
+// leaves the loop when it is destroyed, which it may be from inside any callback but its own.
 
 #include "engine/context_state.hpp"
-#include "engine/descriptor.hpp"
 #include "engine/intrusive_list.hpp"
 #include "engine/mailbox.hpp"
+#include "posix/descriptor.hpp"
 
 #include <rpcrdma/engine.hpp>
 
@@ -32,10 +32,23 @@ using clock = std::chrono::steady_clock;
 using time_point = clock::time_point;
 inline constexpr time_point never = time_point::max();
 
-/// `start + wait`, or `never` where that would overflow.
-constexpr time_point after(time_point start, std::chrono::nanoseconds wait) noexcept {
-  return wait >= never - start ? never : start + wait;
+/// `start + wait`, or `never` where that would overflow. A negative wait counts as none. It takes
+/// the wait in its own unit, since converting a long one to nanoseconds would overflow too.
+template <class Rep, class Period>
+constexpr time_point after(time_point start, std::chrono::duration<Rep, Period> wait) noexcept {
+  if (wait >= std::chrono::duration_cast<decltype(wait)>(never - start))
+    return never;
+  return wait > wait.zero() ? start + wait : start;
 }
+
+/// Where a loop reads the time. Unless it is given another, that is `clock`.
+class time_source {
+public:
+  [[nodiscard]] virtual time_point now() const noexcept = 0;
+
+protected:
+  ~time_source() = default;
+};
 
 /// Work for the end of the current pass; between passes, for the next. A task may destroy itself.
 class task : public list_link<task> {
@@ -109,13 +122,14 @@ protected:
 };
 
 /// Something that has to be closed before its engine goes.
-class resident : public list_link<resident> {
+class shutdown_hook : public list_link<shutdown_hook> {
 public:
-  /// Starts closing; tasks and letters still run afterwards. The resident is off the list by now.
-  virtual void evict() = 0;
+  /// Starts closing; tasks and mailbox entries still run afterwards. The hook is off the list by
+  /// now.
+  virtual void on_engine_shutdown() = 0;
 
 protected:
-  ~resident() = default;
+  ~shutdown_hook() = default;
 };
 
 /// Waits its turn for the context's memory.
@@ -143,18 +157,20 @@ public:
   }
   void count(stat which, std::uint64_t amount = 1) noexcept { counters_.add(which, amount); }
   void log(log_level level, std::string_view line) const noexcept { context_->log(level, line); }
+  /// For a line that a peer can cause as often as it likes. Past a few a second, such lines are
+  /// only counted.
+  void log_limited(log_level level, std::string_view line) noexcept;
   /// What fabrics keep per engine. Services outlive every connection and listener.
   [[nodiscard]] service_set& services() noexcept { return services_; }
 
-  [[nodiscard]] time_point now() const noexcept {
-    return virtual_now_ != nullptr ? *virtual_now_ : clock::now();
-  }
-  /// From now on time is whatever `*source` says, and the loop never sleeps on it.
-  void use_virtual_time(const time_point* source) noexcept { virtual_now_ = source; }
+  [[nodiscard]] time_point now() const noexcept { return clock_->now(); }
+  /// Timers follow `source` from now on. It outlives the loop. The kernel wakes a sleeping loop by
+  /// its own clock, so a loop with any other is driven by `poll_without_descriptors` alone.
+  void set_clock(const time_source& source) noexcept { clock_ = &source; }
   [[nodiscard]] time_point next_timer() const noexcept;
 
   void add(poller& source) noexcept { pollers_.push_back(source); }
-  void add(resident& object) noexcept { residents_.push_back(object); }
+  void add(shutdown_hook& object) noexcept { shutdown_hooks_.push_back(object); }
   /// True in a pass that no sleep precedes. Such passes make no system call: they look at
   /// descriptors once a millisecond, or on the pass after `check_descriptors`.
   [[nodiscard]] bool spinning() const noexcept { return spinning_; }
@@ -177,7 +193,10 @@ public:
   [[nodiscard]] static event_loop* current() noexcept;
   [[nodiscard]] bool in_pass() const noexcept { return in_pass_; }
   /// Runs the scheduled tasks now, unless a pass is under way and will.
-  void settle() noexcept;
+  void run_pending_tasks() noexcept;
+
+  /// One pass over the mailbox, the pollers, the timers and the tasks, with no system call.
+  std::size_t poll_without_descriptors();
 
   // What `engine` forwards.
   std::size_t poll();
@@ -207,22 +226,22 @@ private:
   void rethrow();
 
   std::shared_ptr<context_state> context_;
-  std::chrono::nanoseconds spin_;
+  std::chrono::microseconds spin_;
   counter_block counters_;
-  descriptor epoll_;
-  descriptor alarm_;
+  posix::descriptor epoll_;
+  posix::descriptor alarm_;
   std::shared_ptr<detail::mailbox> mailbox_;
 
   intrusive_list<task> tasks_;
   intrusive_list<poller> pollers_;
-  intrusive_list<resident> residents_;
+  intrusive_list<shutdown_hook> shutdown_hooks_;
   intrusive_list<memory_waiter> memory_waiters_;
   timer::queue timers_;
   std::array<epoll_event, 64> events_{};
   std::span<epoll_event> undispatched_;
 
-  const time_point* virtual_now_ = nullptr;
-  time_point last_event_;
+  const time_source* clock_;
+  time_point spin_until_;
   time_point next_descriptor_check_;
   time_point alarm_time_ = never;
   bool in_pass_ = false;
@@ -234,7 +253,7 @@ private:
   std::atomic<bool> stop_requested_{false};
   std::exception_ptr thrown_;
 
-  watch doorbell_watch_;
+  watch wakeup_watch_;
   watch alarm_watch_;
   timer memory_timer_;
   service_set services_;

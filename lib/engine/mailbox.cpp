@@ -11,7 +11,7 @@
 namespace rpcrdma::detail {
 namespace {
 
-class posted_task final : public letter {
+class posted_task final : public mailbox_entry {
 public:
   explicit posted_task(callback<> action) noexcept : action_(std::move(action)) {}
 
@@ -26,13 +26,13 @@ private:
 
 } // namespace
 
-mailbox::mailbox() : doorbell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
-  if (!doorbell_)
-    throw exception(errc::fabric_failure, "cannot create an eventfd: " + errno_text(errno));
+mailbox::mailbox() : wakeup_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
+  if (!wakeup_)
+    throw exception(errc::fabric_failure, "cannot create an eventfd: " + posix::errno_text(errno));
 }
 
-bool mailbox::send(letter& item) noexcept {
-  letter* head = head_.load();
+bool mailbox::send(mailbox_entry& item) noexcept {
+  mailbox_entry* head = head_.load();
   do {
     if (head == closed_mark())
       return false;
@@ -52,30 +52,30 @@ void mailbox::wake() noexcept {
   if (!asleep_.load() || !asleep_.exchange(false))
     return;
   const int interrupted = errno;
-  eventfd_write(doorbell_.get(), 1);
+  eventfd_write(wakeup_.get(), 1);
   errno = interrupted;
 }
 
-void mailbox::silence() noexcept {
+void mailbox::clear_wakeup() noexcept {
   eventfd_t rings = 0;
-  eventfd_read(doorbell_.get(), &rings);
+  eventfd_read(wakeup_.get(), &rings);
 }
 
 std::size_t mailbox::deliver() {
-  letter* oldest = nullptr;
-  for (letter* newest = head_.exchange(nullptr); newest != nullptr;)
+  mailbox_entry* oldest = nullptr;
+  for (mailbox_entry* newest = head_.exchange(nullptr); newest != nullptr;)
     oldest = std::exchange(newest, std::exchange(newest->next_, oldest));
 
   std::size_t count = 0;
   for (; oldest != nullptr; ++count) {
-    letter* item = std::exchange(oldest, oldest->next_);
+    mailbox_entry* item = std::exchange(oldest, oldest->next_);
     event_loop::current()->guard([item] { item->deliver(); });
   }
   return count;
 }
 
 bool mailbox::close() noexcept {
-  letter* nothing = nullptr;
+  mailbox_entry* nothing = nullptr;
   return head_.compare_exchange_strong(nothing, closed_mark());
 }
 

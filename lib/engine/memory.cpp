@@ -2,45 +2,89 @@
 #include "engine/memory.hpp"
 
 #include "engine/access.hpp"
+#include "engine/event_loop.hpp"
 
-#include <fmt/core.h>
-#include <sanitizer/asan_interface.h>
+#include <rpcrdma/error.hpp>
+
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <new>
 
+// Under AddressSanitizer an idle block is poisoned, so that a use after release is reported. GCC
+// and Clang announce the sanitizer in different ways.
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#endif
+#endif
+#ifndef ASAN_POISON_MEMORY_REGION
+#define ASAN_POISON_MEMORY_REGION(address, size)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size)
+#endif
+
 namespace rpcrdma::detail {
 namespace {
 
 constexpr std::size_t default_budget = std::size_t{256} << 20U;
-/// In `region::holds`, while its registrations are being dropped under the regions' mutex.
+/// The eighth of the budget that payloads leave free must hold two pages.
+constexpr std::size_t least_budget_in_pages = 16;
+/// This bit is set in `region::holds` while `unpin` deregisters the region. It does so with the
+/// regions' mutex held, so a thread that sees the bit waits for that mutex.
 constexpr std::uint32_t being_unpinned = 1U << 31U;
 constexpr std::size_t most_blocks = std::size_t{1} << 22U;
 
-// Sizes rise by quarters of a power of two (1 to 8 pages, then 10, 12, 14, 16, 20...), so a block
-// wastes less than a quarter, and 1 MiB with its headers does not take 2.
-constexpr std::size_t class_of_size(std::size_t bytes) noexcept {
-  const std::size_t last_page = bytes == 0 ? 0 : (bytes - 1) / page_size;
+page_geometry ask_for_page_size() noexcept {
+  const auto size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return {.size = size, .offset_mask = size - 1, .shift = std::countr_zero(size)};
+}
+
+// Blocks come in size classes that rise by quarters of a power of two: 1 to 8 pages, then 10, 12,
+// 14, 16, 20 and so on. So rounding up wastes less than a quarter of a block, and a payload of
+// 1 MiB with its headers does not take 2 MiB.
+constexpr std::size_t class_of_last_page(std::size_t last_page) noexcept {
   if (last_page < 8)
     return last_page;
   const auto shift = static_cast<std::size_t>(std::bit_width(last_page)) - 3;
   return (4 * shift) + (last_page >> shift);
 }
 
-constexpr std::size_t size_of_class(std::size_t size_class) noexcept {
+constexpr std::size_t pages_of_class(std::size_t size_class) noexcept {
   if (size_class < 8)
-    return (size_class + 1) * page_size;
-  return ((5 + (size_class % 4)) << ((size_class / 4) - 1)) * page_size;
+    return size_class + 1;
+  return (5 + (size_class % 4)) << ((size_class / 4) - 1);
 }
 
-static_assert(size_of_class(class_of_size(9 * page_size)) == 10 * page_size);
-static_assert(size_of_class(class_of_size(256 * page_size)) == 256 * page_size);
-static_assert(size_of_class(class_of_size(257 * page_size)) == 320 * page_size);
+static_assert(pages_of_class(class_of_last_page(9 - 1)) == 10);
+static_assert(pages_of_class(class_of_last_page(256 - 1)) == 256);
+static_assert(pages_of_class(class_of_last_page(257 - 1)) == 320);
 
-/// Queues and other libraries pin memory too, so this leaves them an eighth of the limit.
+std::size_t class_of_size(std::size_t bytes) noexcept {
+  return class_of_last_page(bytes == 0 ? 0 : (bytes - 1) >> system_page.shift);
+}
+
+std::size_t size_of_class(std::size_t size_class) noexcept {
+  return pages_of_class(size_class) << system_page.shift;
+}
+
+std::size_t checked_budget(std::size_t budget) {
+  const std::size_t least = least_budget_in_pages * page_size;
+  if (budget != 0 && budget < least)
+    throw exception(errc::bad_option,
+                    fmt::format("a memory budget of {} bytes is too small: the least is {} KiB "
+                                "(context_options::memory)",
+                                budget, least / 1024));
+  return budget != 0 ? budget : default_budget;
+}
+
+/// How much may be registered by default. Queues and other libraries lock memory too, so this
+/// leaves them an eighth of RLIMIT_MEMLOCK.
 std::size_t lockable_bytes() noexcept {
   rlimit limit{};
   getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -60,12 +104,27 @@ void unmap_pages(std::span<std::byte> pages) noexcept {
   munmap(pages.data(), pages.size());
 }
 
+/// The hook runs from a buffer's destructor, which cannot throw. On an engine's thread an exception
+/// comes out of `poll` or `run`, as a handler's does. Elsewhere there is no one to give it to.
+void run_release_hook(callback<>& hook) noexcept {
+  try {
+    hook();
+  } catch (...) {
+    if (event_loop* loop = event_loop::current())
+      loop->guard([] { throw; });
+  }
+}
+
 void deregister_everywhere(region& unused) noexcept {
   for (auto& slot : unused.registrations)
     delete slot.exchange(nullptr);
 }
 
 } // namespace
+
+// The priority puts this before the application's static constructors, which may make a context,
+// even when the library is linked statically.
+[[gnu::init_priority(101)]] const page_geometry system_page = ask_for_page_size();
 
 pin_charge::pin_charge(pin_charge&& other) noexcept { *this = std::move(other); }
 
@@ -125,14 +184,16 @@ std::size_t memory::allowance::control_room() const noexcept {
 }
 
 memory::memory(std::size_t budget)
-    : mapped_(budget != 0 ? budget : default_budget),
-      pinned_(budget != 0 ? budget : lockable_bytes()),
+    : mapped_(checked_budget(budget)), pinned_(budget != 0 ? budget : lockable_bytes()),
       follows_memlock_(pinned_.limit() < mapped_.limit()),
       block_capacity_(std::min(mapped_.limit() / page_size, most_blocks)),
       blocks_(reinterpret_cast<region*>(
           map_pages(block_capacity_ * sizeof(region), MAP_NORESERVE).data())) {
   if (blocks_ == nullptr)
-    throw std::bad_alloc();
+    throw exception(errc::no_memory,
+                    fmt::format("cannot map the table of blocks for a memory budget of {} KiB; "
+                                "lower context_options::memory, or raise `ulimit -v`",
+                                mapped_.limit() / 1024));
 }
 
 memory::~memory() {
@@ -305,12 +366,12 @@ void memory::release(region& unused) noexcept {
     home->mapped_.give(unused.bytes.size(), purpose::control);
     home->announce_freed();
   } else if (unused.on_release) {
-    unused.on_release();
+    run_release_hook(unused.on_release);
   }
 }
 
 pin_charge memory::charge(std::span<const std::byte> bytes, purpose why) noexcept {
-  const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size;
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) & system_page.offset_mask;
   const std::size_t size = whole_pages(lead + bytes.size());
   pin_charge result;
   if (take(pinned_, size, why)) {
@@ -344,9 +405,8 @@ std::string memory::describe_limit(bool registered) const {
     return fmt::format("the locked-memory limit (RLIMIT_MEMLOCK) leaves {} KiB to register; raise "
                        "it with `ulimit -l`",
                        pinned_.limit() / 1024);
-  return fmt::format(
-      "the memory budget is {} KiB; raise it with --memory (context_options::memory)",
-      mapped_.limit() / 1024);
+  return fmt::format("the memory budget is {} KiB; raise context_options::memory",
+                     mapped_.limit() / 1024);
 }
 
 std::optional<std::size_t> memory::claim_domain_slot() {

@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// A context's memory: the buffer pool, and the budget for what devices pin.
+// A context's memory: the buffer pool, and the budget that limits it.
 //
-// Every pool block is its own mapping and its own memory region. So the pool cannot fragment, an
-// idle block of one size can be given back to make room for another, and a window over a block
-// has no neighbour to leak. Taking and returning an idle block is lock-free; the mutex is for
-// mapping, trimming and waking.
+// The budget is counted twice: once for the bytes that are mapped, and once for those that are
+// registered with a device, which the kernel locks in memory. Two kinds of memory draw on it.
+// Payloads are the data of calls and replies, and come from the pool. Control memory is what a
+// connection needs to exist at all: its receives and its Send buffers.
+//
+// Every block of the pool is a mapping of its own, and is registered as a memory region of its
+// own. So the pool cannot fragment, an idle block of one size can be unmapped to make room for
+// another size, and a key that exposes one block cannot expose its neighbour. Taking and returning
+// an idle block needs no lock. The mutexes are for mapping, unmapping and waking those who wait.
 
 #include "engine/intrusive_list.hpp"
 
@@ -27,13 +32,26 @@ namespace rpcrdma::detail {
 
 class memory;
 
-inline constexpr std::size_t page_size = 4096;
-constexpr std::size_t whole_pages(std::size_t bytes) noexcept {
-  return (bytes + page_size - 1) & ~(page_size - 1);
+/// The system's page, which is the unit in which the kernel maps and locks memory. It is 4 KiB on
+/// x86-64, and 4, 16 or 64 KiB on arm64, as the kernel was built.
+struct page_geometry {
+  std::size_t size;
+  std::size_t offset_mask; ///< `size - 1`
+  int shift;               ///< `size` is `1 << shift`, so a shift does the work of a division.
+};
+/// Set before any of the application's static constructors run.
+[[gnu::visibility("hidden")]] extern const page_geometry system_page;
+inline constexpr const std::size_t& page_size = system_page.size;
+
+/// Rounds up to a multiple of the page size.
+inline std::size_t whole_pages(std::size_t bytes) noexcept {
+  return (bytes + system_page.offset_mask) & ~system_page.offset_mask;
 }
 
-/// Payloads leave an eighth of the budget, so that receives and Send buffers never wait for them.
-/// Those leave half, so that idle connections cannot shut payloads out.
+/// What memory is for, which decides how much of the budget it may take. A payload is refused once
+/// seven eighths of the budget are in use, so that a new connection finds room for its receives and
+/// Send buffers even under load. Control memory may take at most half of the budget, so that many
+/// idle connections still leave room for payloads.
 enum class purpose : std::uint8_t { payload, control };
 
 /// A share of the budget for registered memory. Destroying it gives the share back.
@@ -62,31 +80,34 @@ struct memory_registration {
   pin_charge charge;
 };
 
-/// What a counted `buffer` points into: a pool block, control memory, or the application's region.
+/// The memory that a `buffer` points into and keeps alive: a block of the pool, control memory, or
+/// a region that the application has registered. A buffer of lent memory has none.
 struct region : list_link<region> {
   static constexpr std::size_t max_domains = 16;
   enum class origin : std::uint8_t { pool, control, application };
 
   std::span<std::byte> bytes;
-  /// Its registration in each shared protection domain, by `memory::claim_domain_slot`. A fabric
-  /// fills a slot with compare-and-swap; the region then owns it.
+  /// Its registration in each protection domain that connections share, at the index that
+  /// `memory::claim_domain_slot` gave that domain. Two threads may register it at once, so a fabric
+  /// fills a slot by compare-and-swap. The region owns what is in its slots.
   std::array<std::atomic<memory_registration*>, max_domains> registrations{};
 
-  std::atomic<std::uint32_t> holds{0}; ///< Of `registration_hold`.
-  std::atomic<std::uint32_t> references{0};
+  std::atomic<std::uint32_t> holds{0};      ///< How many `registration_hold`s it has.
+  std::atomic<std::uint32_t> references{0}; ///< How many buffers point into it.
   origin from = origin::pool;
   std::uint8_t size_class = 0;
-  std::atomic<std::uint32_t> next_idle{0};
-  std::shared_ptr<memory> home; ///< Set while it is in use.
+  std::atomic<std::uint32_t> next_idle{0}; ///< Its link in a `memory::block_stack`.
+  std::shared_ptr<memory> home;            ///< Keeps the pool alive while this is in use.
   callback<> on_release;
 };
 
-/// Keeps a region's registrations in place. Without one they may be dropped to make room, so that
-/// buffers that the application merely keeps do not use up the locked memory.
+/// Keeps a region registered while a device may use it. A region with no hold may be deregistered
+/// when locked memory runs short, so that buffers which the application only keeps cannot use it
+/// up.
 class registration_hold {
 public:
   registration_hold() noexcept = default;
-  /// `counted` is not lent memory.
+  /// `counted` must point into a `region`, so it must not be lent memory.
   explicit registration_hold(buffer counted) noexcept;
   registration_hold(registration_hold&&) noexcept = default;
   registration_hold& operator=(registration_hold&& other) noexcept {
@@ -103,7 +124,8 @@ private:
   buffer held_;
 };
 
-/// Is told, on any thread and under the pool's mutex, that memory has come free.
+/// Is told that memory has come free. The call comes on whichever thread freed it, with the mutex
+/// of the list of watchers held, so it should only wake the thread that waits.
 class memory_watcher : public list_link<memory_watcher> {
 public:
   virtual void on_memory_freed() noexcept = 0;
@@ -112,10 +134,11 @@ protected:
   ~memory_watcher() = default;
 };
 
-/// Any thread may call it.
+/// The pool and its budget. Any thread may call it.
 class memory : public std::enable_shared_from_this<memory> {
 public:
-  /// With 0, the default budget, and registrations follow RLIMIT_MEMLOCK.
+  /// `budget` is `context_options::memory`. With 0 it is 256 MiB, and registered memory also stays
+  /// below RLIMIT_MEMLOCK. Throws `errc::bad_option` for a budget of fewer than 16 pages.
   explicit memory(std::size_t budget);
   memory(const memory&) = delete;
   memory& operator=(const memory&) = delete;
@@ -123,31 +146,40 @@ public:
 
   /// A pool block, or an empty buffer if the budget is spent.
   [[nodiscard]] buffer allocate(std::size_t size) noexcept;
-  /// A mapping of its own for receives or Send buffers, or an empty buffer.
+  /// Control memory, in a mapping that lasts as long as the buffer. Empty if there is no room.
   [[nodiscard]] buffer allocate_control(std::size_t size) noexcept;
-  /// The same for a payload that the spent pool cannot supply. The application may keep it, as a
-  /// reply, so half of the room that payloads leave is never lent.
+  /// Control memory for a payload, for when `allocate` has failed and the call must go on. The
+  /// application may keep such a buffer for ever, as part of a reply. So this fails once fifteen
+  /// sixteenths of the budget are in use, and the last sixteenth stays free for new connections.
   [[nodiscard]] buffer borrow(std::size_t size) noexcept;
+  /// Makes a region of the application's own memory. It counts only while it is registered.
   [[nodiscard]] buffer adopt(std::span<std::byte> bytes, callback<> on_release);
-  /// The last reference has gone.
+  /// Takes a region back, when the last buffer that points into it has gone.
   static void release(region& unused) noexcept;
   /// How much of the budget `allocate(size)` takes.
   [[nodiscard]] static std::size_t block_size(std::size_t size) noexcept;
 
-  /// Counts the pages under `bytes` as registered, giving up idle blocks if it must. False if they
-  /// do not fit now. Whoever holds the charge keeps this object alive.
+  /// Counts the pages that `bytes` touches as registered, and calls `unpin` if that makes room. The
+  /// charge is empty if they do not fit now. The caller must keep this object alive for as long as
+  /// the charge lasts.
   [[nodiscard]] pin_charge charge(std::span<const std::byte> bytes, purpose why) noexcept;
-  /// Unmaps, and so deregisters, idle blocks of at least this many bytes. False if none was idle.
+  /// Deregisters and unmaps idle blocks, the largest first, until this many bytes are free or none
+  /// is left. Returns whether it freed any.
   bool trim(std::size_t bytes) noexcept;
-  /// Frees about this much registered memory: by `trim`, or else from regions with no hold.
+  /// Tries to free this much registered memory. It unmaps idle blocks if there are any, and
+  /// otherwise deregisters regions that have no `registration_hold`. Returns whether it freed any.
   bool unpin(std::size_t bytes) noexcept;
 
-  /// The most that payloads can ever hold: mapped, or mapped and registered.
+  // In these, `registered` says that the memory must be registered with a device as well as mapped,
+  // so that both counts of the budget apply.
+
+  /// The most that payloads could take if all of them were released, given today's control memory.
   [[nodiscard]] std::size_t payload_limit(bool registered) const noexcept;
-  /// How much more control memory fits now: mapped, or mapped and registered.
+  /// How much more control memory may be taken.
   [[nodiscard]] std::size_t control_room(bool registered) const noexcept;
-  /// Whether a refused demand may be met later: the budget is spent, or it was the kernel that
-  /// refused and transfers under way will give memory back.
+  /// Whether a call that was refused `demand` bytes should wait for them instead of failing. They
+  /// must fit in the budget, and a release must be able to help: either the budget is too full for
+  /// them now, or the kernel refused them and some transfer under way will give memory back.
   [[nodiscard]] bool is_worth_waiting(std::size_t demand, bool registered) const noexcept;
   /// Counts the connections that hold memory for a transfer.
   void count_holder(int change) noexcept { holders_ += change; }
@@ -163,11 +195,13 @@ public:
     return in_use_.load(std::memory_order_relaxed);
   }
 
-  /// An index into `region::registrations`. Releasing it destroys every registration filed there.
+  /// Gives a protection domain its index into `region::registrations`, if one is free.
   [[nodiscard]] std::optional<std::size_t> claim_domain_slot();
+  /// Deregisters every region from that domain, and frees the index.
   void release_domain_slot(std::size_t slot) noexcept;
 
-  /// A watcher hears of every release from now on. It tries again after subscribing.
+  /// The watcher hears of every release from now on. Memory may have come free just before this
+  /// call, so the caller must try its allocation once more before it waits.
   void watch(memory_watcher& watcher);
   void unwatch(memory_watcher& watcher) noexcept;
 
@@ -175,7 +209,7 @@ private:
   friend class pin_charge;
   friend class registration_hold;
 
-  /// A limit that payloads and control memory share.
+  /// One count of the budget, which applies the shares that `purpose` describes.
   class allowance {
   public:
     explicit allowance(std::size_t limit) noexcept : limit_(limit) {}
@@ -192,7 +226,9 @@ private:
     std::atomic<std::size_t> control_{0};
   };
 
-  /// A lock-free stack of blocks. The head is an index and a count of changes, against ABA.
+  /// The head of a lock-free stack of blocks. The low 32 bits are the top block's index plus one,
+  /// or 0 if it is empty. The high 32 bits count changes, so that a compare-and-swap fails if
+  /// others have popped the top block and pushed it again meanwhile (the ABA problem).
   using block_stack = std::atomic<std::uint64_t>;
   static constexpr std::size_t size_classes = 96;
 
@@ -205,14 +241,16 @@ private:
 
   allowance mapped_;
   allowance pinned_;
-  bool follows_memlock_;
+  bool follows_memlock_; ///< Whether RLIMIT_MEMLOCK is what limits `pinned_`.
   std::atomic<std::size_t> in_use_{0};
   std::atomic<int> holders_{0};
 
   std::size_t block_capacity_;
-  region* blocks_; ///< Never moves or shrinks, so a stale index is safe to read.
-  std::array<block_stack, size_classes> idle_{};
-  block_stack unmapped_{0};
+  /// The table of the pool's blocks. It never moves or shrinks, because `pop` may read an entry
+  /// that another thread has just taken.
+  region* blocks_;
+  std::array<block_stack, size_classes> idle_{}; ///< Blocks that are mapped and not in use.
+  block_stack unmapped_{0};                      ///< Entries of the table that have no mapping.
 
   std::mutex regions_mutex_;
   std::size_t block_count_ = 0;

@@ -48,11 +48,11 @@ private:
   };
 
   /// Empties the cache when its thread ends.
-  struct janitor {
-    janitor() noexcept = default;
-    janitor(const janitor&) = delete;
-    janitor& operator=(const janitor&) = delete;
-    ~janitor() {
+  struct thread_exit_hook {
+    thread_exit_hook() noexcept = default;
+    thread_exit_hook(const thread_exit_hook&) = delete;
+    thread_exit_hook& operator=(const thread_exit_hook&) = delete;
+    ~thread_exit_hook() {
       while (cache.first != nullptr)
         share(std::exchange(cache.first, cache.first->next_spare));
       cache.room = 0;
@@ -65,7 +65,7 @@ private:
   [[gnu::noinline]] static bool open_cache() noexcept {
     if (cache_size == 0 || std::exchange(cache.opened, true))
       return false;
-    thread_local const janitor at_thread_exit;
+    thread_local const thread_exit_hook at_thread_exit;
     cache.room = cache_size;
     return true;
   }

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-namespace rpcrdma::detail {
+namespace rpcrdma::posix {
 
 /// Owns a file descriptor.
 class descriptor {
@@ -26,6 +26,8 @@ public:
 
   explicit operator bool() const noexcept { return fd_ >= 0; }
   [[nodiscard]] int get() const noexcept { return fd_; }
+  /// Gives the descriptor up without closing it.
+  int release() noexcept { return std::exchange(fd_, -1); }
 
 private:
   int fd_ = -1;
@@ -33,4 +35,4 @@ private:
 
 inline std::string errno_text(int number) { return std::generic_category().message(number); }
 
-} // namespace rpcrdma::detail
+} // namespace rpcrdma::posix

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace rpcrdma::detail {
+namespace rpcrdma::posix {
 
 /// In the order of their names.
 inline std::vector<std::filesystem::path> visible_entries(const std::filesystem::path& folder) {
@@ -42,4 +42,4 @@ inline std::vector<std::string> lines_of(const std::filesystem::path& file) {
   return lines;
 }
 
-} // namespace rpcrdma::detail
+} // namespace rpcrdma::posix

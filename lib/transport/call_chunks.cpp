@@ -3,7 +3,7 @@
 
 #include "transport/limits.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma::detail {
 namespace {
@@ -173,7 +173,7 @@ std::size_t call_chunks::revoke(fabric::queue_pair& queues, fabric::completion& 
   return pending;
 }
 
-[[gnu::noinline]] void call_chunks::hand_over(event_loop& loop, message_body& reply) const {
+void call_chunks::hand_over(event_loop& loop, message_body& reply) const {
   auto next = std::ranges::find(exposures_, role::write, &exposure::list);
   for (const std::size_t size : write_sizes_) {
     placed_chunk& chunk = reply.placed.emplace_back();
@@ -190,7 +190,7 @@ std::size_t call_chunks::revoke(fabric::queue_pair& queues, fabric::completion& 
   }
 }
 
-[[gnu::noinline]] void call_chunks::clear() noexcept {
+void call_chunks::clear() noexcept {
   exposures_.clear(); // Each drops its pin before its memory.
   write_sizes_.clear();
   pieces_.clear();

@@ -19,8 +19,6 @@ namespace rpcrdma::detail {
 /// been revoked or the queue pair has been destroyed.
 class call_chunks {
 public:
-  [[nodiscard]] bool empty() const noexcept { return exposures_.empty() && write_sizes_.empty(); }
-
   /// Takes and pins all the memory, or none. `given` is the caller's memory for the first results.
   /// With `may_borrow`, blocks that the pool lacks come from what is kept for control memory.
   [[nodiscard]] error prepare(fabric::queue_pair& queues, event_loop& loop, const call_shape& shape,

@@ -3,7 +3,7 @@
 
 #include "wire/plain.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma::detail {
 namespace {
@@ -11,15 +11,15 @@ namespace {
 /// Receives beyond both directions' credits, for messages that hold none.
 constexpr std::uint32_t spare_receives = 2;
 constexpr std::uint32_t least_credits = 2;
-constexpr unsigned most_complaints = 8;
+constexpr unsigned most_logged_faults = 8;
 
 } // namespace
 
 channel::channel(event_loop& loop, std::shared_ptr<channel_owner> owner, connection_options options,
-                 requester* forward, std::chrono::milliseconds stall_timeout)
+                 role side, std::chrono::milliseconds stall_timeout)
     : loop_(&loop), mailbox_(loop.mailbox()), pool_(loop.memory().shared_from_this()),
-      owner_(std::move(owner)), options_(std::move(options)), forward_(forward),
-      responder_(*this, forward != nullptr, stall_timeout),
+      owner_(std::move(owner)), options_(std::move(options)), role_(side),
+      responder_(*this, side == role::client, stall_timeout),
       handshake_timer_(
           loop,
           [this] {
@@ -27,7 +27,7 @@ channel::channel(event_loop& loop, std::shared_ptr<channel_owner> owner, connect
                   fmt::format("the connection with {} did not come up in {} ms",
                               info_.peer.to_string(), options_.connect_timeout.count())});
           }),
-      closing_(loop, [this] { finish(); }) {}
+      closing_(loop, [this] { continue_closing(); }) {}
 
 rpcrdma::connection channel::handle() {
   rpcrdma::connection result;
@@ -65,7 +65,9 @@ void channel::start(const endpoint& peer, auto&& open_queues) {
 }
 
 void channel::connect(fabric::provider& fabric, const endpoint& peer,
-                      std::optional<endpoint> source) {
+                      std::optional<endpoint> source, call_table& calls, requester_rules rules) {
+  client_calls_ = &calls;
+  client_rules_ = rules;
   fabric::queue_pair_options wanted = queue_options();
   wanted.source = source;
   start(peer, [&] { return fabric.connect(peer, wanted, *this); });
@@ -112,22 +114,23 @@ void channel::on_established(std::span<const std::byte> private_data) {
   established_ = true;
   open_.store(true, std::memory_order_release);
   loop_->count(stat::connections_opened);
-  if (is_client())
-    forward_->attach(*this, credits);
+  if (is_client()) {
+    requester_ = std::make_unique<requester>(*this, *client_calls_, client_rules_, credits);
+    requester_->start();
+  }
   owner_->on_established(*this);
 }
 
-requester* channel::backchannel() {
+call_table* channel::callbacks() {
   if (is_client() || !is_open())
     return nullptr;
-  if (!reverse_) {
-    reverse_options_ = options_;
-    reverse_options_.binding.reset(); // Nothing in a callback is placed.
-    reverse_ =
-        std::make_unique<requester>(*loop_, reverse_options_, requester_rules{.reverse = true});
-    reverse_->attach(*this, options_.backchannel_credits);
+  if (!requester_) {
+    callbacks_ = std::make_unique<callback_table>(*loop_, options_);
+    requester_ = std::make_unique<requester>(
+        *this, callbacks_->calls, requester_rules{.reverse = true}, options_.backchannel_credits);
+    requester_->start();
   }
-  return reverse_.get();
+  return &callbacks_->calls;
 }
 
 // Receiving.
@@ -146,39 +149,23 @@ bool channel::is_call(const wire::header& header,
   return is_client() ? direction == wire::direction::call : direction != wire::direction::reply;
 }
 
-void channel::on_receive(std::span<const std::byte> bytes,
-                         std::optional<wire::remote_key> /*invalidated*/) {
+[[gnu::flatten]] void channel::on_receive(std::span<const std::byte> bytes,
+                                          std::optional<wire::remote_key> /*invalidated*/) {
   if (!is_open())
     return;
-  if (!wire::is_plain_message(bytes)) {
-    decode_and_route(bytes);
-    return;
-  }
-  const std::uint32_t xid = wire::load32(bytes.data());
-  const auto payload = bytes.subspan(wire::min_header_size);
-  if (is_client() && wire::is_plain_success(payload) && wire::load32(payload.data()) == xid)
-    forward_->on_plain_success(xid, wire::load32(bytes.data() + 8), payload);
+  // Here the compiler knows all of the header but two words, so every test of it folds away.
+  if (wire::is_plain_message(bytes))
+    route(wire::load_plain_header(bytes), bytes.subspan(wire::min_header_size));
   else
-    route_plain(bytes);
-}
-
-/// With the rest of the header known, every test of it below here folds away.
-[[gnu::flatten, gnu::noinline]] void channel::route_plain(std::span<const std::byte> bytes) {
-  wire::header header;
-  header.xid = wire::load32(bytes.data());
-  header.version = wire::protocol_version;
-  header.credits = wire::load32(bytes.data() + 8);
-  header.size = wire::min_header_size;
-  route(header, bytes.subspan(wire::min_header_size));
+    decode_and_route(bytes);
 }
 
 [[gnu::noinline]] void channel::decode_and_route(std::span<const std::byte> bytes) {
   wire::header header;
-  if (const wire::status fault = wire::decode(bytes, header); fault != wire::status::ok) {
+  if (const wire::status fault = wire::decode(bytes, header); fault != wire::status::ok)
     on_bad_header(header, fault, bytes.size());
-    return;
-  }
-  route(header, bytes.subspan(header.size));
+  else
+    route(header, bytes.subspan(header.size));
 }
 
 void channel::route(const wire::header& header, std::span<const std::byte> payload) {
@@ -191,8 +178,7 @@ void channel::route(const wire::header& header, std::span<const std::byte> paylo
 }
 
 /// RFC 8166, sections 4.5 and 4.6. A client cannot tell the direction, so it never answers.
-[[gnu::cold, gnu::noinline]] void channel::on_bad_header(const wire::header& header,
-                                                         wire::status fault, std::size_t size) {
+void channel::on_bad_header(const wire::header& header, wire::status fault, std::size_t size) {
   const bool known_version = header.version == wire::protocol_version;
   const bool unanswerable =
       header.proc == wire::procedure::done || header.proc == wire::procedure::error;
@@ -206,8 +192,7 @@ void channel::route(const wire::header& header, std::span<const std::byte> paylo
 }
 
 void channel::on_reply(const wire::header& header, std::span<const std::byte> payload) {
-  requester* caller = is_client() ? forward_ : reverse_.get();
-  if (caller == nullptr)
+  if (!requester_)
     ignore(header.xid, "no call awaits it");
   else if (!header.reads.empty())
     ignore(header.xid, "a reply cannot have a Read list");
@@ -218,33 +203,34 @@ void channel::on_reply(const wire::header& header, std::span<const std::byte> pa
            (payload.size() < 8 || wire::load32(payload.data()) != header.xid))
     ignore(header.xid, "its RPC message is missing, or has another XID");
   else
-    caller->on_reply(header, payload);
+    requester_->on_reply(header, payload);
 }
 
 void channel::hand_over(request call) {
   loop_->guard([&] { owner_->on_request(std::move(call)); });
 }
 
-[[gnu::cold, gnu::noinline]] void channel::ignore(std::uint32_t xid, std::string_view why) {
+void channel::ignore(std::uint32_t xid, std::string_view why) {
   loop_->count(stat::messages_dropped);
-  complain("dropped", xid, why);
+  log_peer_fault("dropped", xid, why);
 }
 
-[[gnu::cold, gnu::noinline]] void channel::complain(std::string_view what, std::uint32_t xid,
-                                                    std::string_view why) {
-  if (complaints_ == most_complaints)
+[[gnu::cold, gnu::noinline]] void channel::log_peer_fault(std::string_view what, std::uint32_t xid,
+                                                          std::string_view why) {
+  if (logged_faults_ == most_logged_faults)
     return;
-  const bool last = ++complaints_ == most_complaints;
-  loop_->log(log_level::warning,
-             fmt::format("{} XID {:#010x} from {}: {}{}", what, xid, info_.peer.to_string(), why,
-                         last ? " (no more of these are logged for this connection)" : ""));
+  const bool last = ++logged_faults_ == most_logged_faults;
+  loop_->log_limited(log_level::warning,
+                     fmt::format("{} XID {:#010x} from {}: {}{}", what, xid, info_.peer.to_string(),
+                                 why,
+                                 last ? " (no more of these are logged for this connection)" : ""));
 }
 
 // Closing.
 
 void channel::on_failure(error cause) { fail(cause); }
 
-void channel::evict() { fail({errc::closed, "the engine was destroyed"}); }
+void channel::on_engine_shutdown() { close_now({errc::closed, "the engine was destroyed"}); }
 
 void channel::close() {
   const auto close_here = [](channel& self) {
@@ -264,23 +250,37 @@ void channel::close() {
   closing_.schedule();
 }
 
+void channel::close_now(const error& cause) {
+  fail(cause);
+  closes_now_ = true;
+  if (self_)
+    closing_.schedule();
+}
+
+void channel::continue_closing() {
+  if (!queues_ || std::exchange(disconnected_, true) || queues_->disconnect(*this))
+    finish();
+  else if (closes_now_)
+    closing_.schedule(); // Behind the other connections that close now, so that all flush at once.
+}
+
 void channel::finish() {
   const std::shared_ptr<channel> keep = std::move(self_);
   handshake_timer_.cancel();
+  closing_.unlink();
   unlink();
   queues_.reset(); // The fence.
 
-  // The requesters let go first, because the application's code runs from here on.
-  if (established_) {
+  // The requester lets go first, because the application's code runs from here on.
+  if (established_)
     loop_->count(stat::connections_closed);
-    if (requester* caller = is_client() ? forward_ : reverse_.get())
-      caller->detach(cause_);
-  }
-  responder_.abandon_all(cause_);
-  if (reverse_) {
-    reverse_->fail_queued(cause_);
-    reverse_->deliver_finished();
-    reverse_.reset();
+  if (requester_)
+    requester_->close(cause_);
+  responder_.close(cause_);
+  if (callbacks_) {
+    callbacks_->calls.fail_queued(cause_);
+    callbacks_->calls.run_due_handlers();
+    callbacks_.reset();
   }
   std::exchange(owner_, nullptr)->on_closed(*this);
 }

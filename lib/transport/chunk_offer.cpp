@@ -6,6 +6,7 @@
 namespace rpcrdma::detail {
 
 void chunk_offer::clear() noexcept {
+  taken_ = false;
   segments_.clear();
   reads_.clear();
   writes_.clear();
@@ -56,6 +57,7 @@ const char* chunk_offer::check_reads(bool long_call, std::size_t inline_size,
 
 const char* chunk_offer::take(const wire::header& header, std::size_t inline_size,
                               std::size_t max_message) {
+  taken_ = true;
   std::size_t count = header.reads.size() + (header.reply ? header.reply->size() : 0);
   for (const wire::chunk_view each : header.writes)
     count += each.size();

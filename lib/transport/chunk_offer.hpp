@@ -25,7 +25,7 @@ public:
                                  std::size_t max_message);
   void clear() noexcept;
 
-  [[nodiscard]] bool empty() const noexcept { return reads_.empty() && !has_room(); }
+  [[nodiscard]] bool empty() const noexcept { return !taken_; }
   [[nodiscard]] bool has_room() const noexcept { return !writes_.empty() || reply_; }
   /// By position. A Long Call's position-zero chunk is first.
   [[nodiscard]] std::span<const chunk> reads() const noexcept { return reads_; }
@@ -46,6 +46,7 @@ private:
   [[nodiscard]] const char* check_reads(bool long_call, std::size_t inline_size,
                                         std::size_t max_message) const noexcept;
 
+  bool taken_ = false;
   std::vector<wire::segment> segments_;
   std::vector<chunk> reads_;
   std::vector<chunk> writes_;

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// A client is a requester, and a dialer that keeps a connection under it.
+// A client is a table of calls, and a connector that keeps a connection under it.
 
 #include "transport/channel.hpp"
 #include "transport/limits.hpp"
 
 #include <rpcrdma/client.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 
@@ -25,27 +25,27 @@ constexpr std::chrono::seconds callback_stall_timeout{30};
 
 } // namespace
 
-class dialer final : public std::enable_shared_from_this<dialer>,
-                     public channel_owner,
-                     private resident {
+class connector final : public std::enable_shared_from_this<connector>,
+                        public channel_owner,
+                        private shutdown_hook {
 public:
-  dialer(event_loop& loop, const url& server, client_options options)
+  connector(event_loop& loop, const url& server, client_options options)
       : loop_(&loop), options_(std::move(options)), next_xid_(std::random_device()()),
-        back_off_(loop, [this] { dial(); }), retiring_(loop, [this] { retire(); }) {
-    validate(options_.transport);
+        back_off_(loop, [this] { connect(); }), retiring_(loop, [this] { retire(); }) {
+    validate(options_);
     fabric_ = &fabric::provider_for(loop, server.scheme);
     find_routes(server);
-    calls_.emplace(loop, options_.transport,
-                   requester_rules{false, options_.any_layout, options_.reserve_credit,
-                                   options_.reconnect_attempts});
+    calls_.emplace(loop, options_.transport, options_.reconnect_attempts);
     loop.add(*this);
   }
 
-  void dial() {
+  void connect() {
     const route& next = routes_[route_];
-    channel_ = std::make_shared<channel>(*loop_, shared_from_this(), options_.transport, &*calls_,
-                                         callback_stall_timeout);
-    channel_->connect(*fabric_, next.peer, next.source);
+    channel_ = std::make_shared<channel>(*loop_, shared_from_this(), options_.transport,
+                                         channel::role::client, callback_stall_timeout);
+    channel_->connect(
+        *fabric_, next.peer, next.source, *calls_,
+        {.any_layout = options_.any_layout, .reserve_credit = options_.reserve_credit});
   }
 
   call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) {
@@ -54,15 +54,15 @@ public:
     return submit_unconnected(std::move(call), options, std::move(on_reply));
   }
 
-  [[gnu::noinline]] call_id submit_unconnected(message&& call, const call_options& options,
-                                               reply_handler&& on_reply) {
+  call_id submit_unconnected(message&& call, const call_options& options,
+                             reply_handler&& on_reply) {
     if (!calls_ || self_)
       throw exception(errc::closed, "cannot call: " + ended_.detail());
     const call_id id = calls_->submit(std::move(call), options, std::move(on_reply));
     if (ended_)
       calls_->fail_queued(ended_);
     else if (back_off_.expiry() == never && calls_->has_queued())
-      redial();
+      reconnect_later();
     return id;
   }
 
@@ -82,7 +82,7 @@ public:
       return;
     event_loop& loop = *loop_;
     shut_down({errc::cancelled, "the client was destroyed"});
-    loop.settle();
+    loop.run_pending_tasks();
   }
 
 private:
@@ -130,10 +130,10 @@ private:
     if (!closed.was_established()) {
       route_ = (route_ + 1) % routes_.size();
       if (++routes_tried_ % routes_.size() != 0) {
-        dial();
+        connect();
         return;
       }
-    } else if (calls_->has_been_answered() || loop_->now() - connected_at_ >= lasting_connection) {
+    } else if (closed.was_answered() || loop_->now() - connected_at_ >= lasting_connection) {
       attempts_ = 0;
     }
 
@@ -143,22 +143,24 @@ private:
       calls_->fail_queued(closed.cause());
       attempts_ = 0;
     } else if (calls_->has_queued() || options_.on_callback) {
-      redial();
+      reconnect_later();
     }
     if (options_.on_close)
       options_.on_close(closed.was_established() ? closed.handle() : rpcrdma::connection(),
                         closed.cause());
   }
 
-  [[gnu::noinline]] void redial() {
+  void reconnect_later() {
     const std::uint32_t failures = has_connected_ ? attempts_++ : 0;
-    std::chrono::milliseconds wait{0};
-    for (std::uint32_t step = 0; step < failures && wait < options_.max_reconnect_delay; ++step)
-      wait = step == 0 ? options_.reconnect_delay : 2 * wait;
-    back_off_.set(after(loop_->now(), std::min(wait, options_.max_reconnect_delay)));
+    const std::chrono::milliseconds longest = options_.max_reconnect_delay;
+    auto wait =
+        failures == 0 ? std::chrono::milliseconds(0) : std::min(options_.reconnect_delay, longest);
+    for (std::uint32_t step = 1; step < failures && wait.count() != 0 && wait != longest; ++step)
+      wait += std::min(wait, longest - wait);
+    back_off_.set(after(loop_->now(), wait));
   }
 
-  void evict() override { shut_down({errc::closed, "the engine was destroyed"}); }
+  void on_engine_shutdown() override { shut_down({errc::closed, "the engine was destroyed"}); }
 
   void shut_down(const error& cause) {
     if (self_)
@@ -168,16 +170,16 @@ private:
     unlink();
     back_off_.cancel();
     if (channel_)
-      channel_->fail(cause);
+      channel_->close_now(cause);
     else
       retiring_.schedule();
   }
 
   /// Drops every tie to the engine.
   void retire() {
-    const std::shared_ptr<dialer> keep = self_;
+    const std::shared_ptr<connector> keep = self_;
     calls_->fail_queued(ended_);
-    calls_->deliver_finished();
+    calls_->run_due_handlers();
     calls_.reset();
     self_.reset();
   }
@@ -189,7 +191,7 @@ private:
   std::size_t route_ = 0;
   std::size_t routes_tried_ = 0;
 
-  std::optional<requester> calls_;
+  std::optional<call_table> calls_;
   std::uint32_t next_xid_;
   std::shared_ptr<channel> channel_;
   bool has_connected_ = false;
@@ -197,7 +199,7 @@ private:
   std::uint32_t attempts_ = 0; ///< Since the last reply.
   error ended_;                ///< Set once no further connection will be made.
 
-  std::shared_ptr<dialer> self_; ///< Set while it shuts down.
+  std::shared_ptr<connector> self_; ///< Set while it shuts down.
   timer back_off_;
   task retiring_;
 };
@@ -205,16 +207,16 @@ private:
 } // namespace detail
 
 client::client(engine& driver, const url& server, client_options options)
-    : dialer_(std::make_shared<detail::dialer>(detail::access::loop(driver), server,
-                                               std::move(options))) {
-  dialer_->dial();
+    : connector_(std::make_shared<detail::connector>(detail::access::loop(driver), server,
+                                                     std::move(options))) {
+  connector_->connect();
 }
 
-client::~client() { dialer_->destroy(); }
+client::~client() { connector_->destroy(); }
 
 [[gnu::flatten]] message client::start_call(std::uint32_t program, std::uint32_t version,
                                             std::uint32_t procedure, wire::auth credential) {
-  const std::uint32_t xid = dialer_->next_xid();
+  const std::uint32_t xid = connector_->next_xid();
   if (credential.flavor == wire::auth_flavor::none && credential.body.empty())
     return message(wire::call_header{xid, program, version, procedure}); // Of a constant size.
   return detail::start_with_credential({xid, program, version, procedure, credential});
@@ -222,15 +224,15 @@ client::~client() { dialer_->destroy(); }
 
 [[gnu::flatten]] call_id client::call(message rpc_call, const call_options& options,
                                       reply_handler on_reply) {
-  return dialer_->submit(std::move(rpc_call), options, std::move(on_reply));
+  return connector_->submit(std::move(rpc_call), options, std::move(on_reply));
 }
 
 call_id client::call(message rpc_call, reply_handler on_reply) {
   return call(std::move(rpc_call), {}, std::move(on_reply));
 }
 
-void client::cancel(call_id id) { dialer_->cancel(id); }
+void client::cancel(call_id id) { connector_->cancel(id); }
 
-connection client::connection() const noexcept { return dialer_->connection(); }
+connection client::connection() const noexcept { return connector_->connection(); }
 
 } // namespace rpcrdma

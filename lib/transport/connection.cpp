@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "transport/channel.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma {
 
@@ -41,17 +41,17 @@ void connection::close() const {
 
 call_id connection::call(message callback_call, const call_options& options,
                          reply_handler on_reply) const {
-  detail::requester* caller = channel_ ? channel_->backchannel() : nullptr;
-  if (caller == nullptr)
+  detail::call_table* calls = channel_ ? channel_->callbacks() : nullptr;
+  if (calls == nullptr)
     throw exception(errc::no_backchannel,
                     is_open() ? "only a server sends callbacks"
                               : "the connection is closed, and its backchannel with it");
-  return caller->submit(std::move(callback_call), options, std::move(on_reply));
+  return calls->submit(std::move(callback_call), options, std::move(on_reply));
 }
 
 void connection::cancel(call_id id) const {
-  if (detail::requester* caller = channel_ ? channel_->backchannel() : nullptr)
-    caller->cancel(id);
+  if (detail::call_table* calls = channel_ ? channel_->callbacks() : nullptr)
+    calls->cancel(id);
 }
 
 } // namespace rpcrdma

@@ -5,18 +5,26 @@
 
 namespace rpcrdma::detail {
 
-void exchange::hand_back(detail::verdict decided) noexcept {
-  verdict = decided;
+wire::status exchange::decode_header() noexcept {
+  // The header lies in the first part, since only a Read chunk ends that early.
+  const message_body& stream = *access::body(call);
+  const wire::status decoded = wire::decode(stream.parts.front().bytes.bytes(), header);
+  const bool is_whole_words = stream.size % 4 == 0;
+  return decoded != wire::status::ok || is_whole_words ? decoded : wire::status::truncated;
+}
+
+void exchange::hand_back(detail::disposition decided) noexcept {
+  disposition = decided;
   channel& home = *access::channel(via);
   if (home.is_open() && event_loop::current() == &home.loop()) {
-    home.loop().guard([&] { home.responder().resume(*this); });
+    home.loop().guard([&] { home.requests().resume(*this); });
     return;
   }
   send_home();
 }
 
-[[gnu::noinline]] void exchange::send_home() noexcept {
-  // Once the letter is sent, its channel may go at any moment.
+void exchange::send_home() noexcept {
+  // Once it is in the mailbox, its channel may go at any moment.
   const std::shared_ptr<mailbox> box = access::channel(via)->mailbox();
   if (box->send(*this))
     return;
@@ -29,7 +37,7 @@ void exchange::hand_back(detail::verdict decided) noexcept {
 void exchange::deliver() {
   channel& home = *access::channel(via);
   if (home.is_open()) {
-    home.responder().resume(*this);
+    home.requests().resume(*this);
     return;
   }
   unlink();
@@ -45,7 +53,7 @@ void exchange::unpin() noexcept {
   writer.clear();
 }
 
-[[gnu::noinline]] void exchange::drop_chunks() noexcept {
+void exchange::drop_chunks() noexcept {
   arguments = {};
   space = {};
   reserved = 0;

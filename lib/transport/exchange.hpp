@@ -10,45 +10,48 @@
 namespace rpcrdma::detail {
 
 enum class exchange_state : std::uint8_t {
-  awaiting_memory,
+  checking,         ///< The responder is looking at it. It waits for nothing.
+  awaiting_memory,  ///< It is in the `admission_queue`.
   reading,          ///< RDMA Reads are fetching its chunks.
   with_application, ///< A `request` owns it, on any thread.
   replying,         ///< The reply is posted, and holds memory or has an `on_done`.
 };
 
 /// What the application did with a request.
-enum class verdict : std::uint8_t { reply, discard, drop };
+enum class disposition : std::uint8_t { reply, discard, drop };
 
 /// One received call and its reply.
 ///
-/// The responder owns it in every state but `with_application`. In that one, the engine's thread
-/// touches only its list link and `reply_pin`, and the request's thread only the rest. It comes
-/// back directly, or as a letter.
-struct exchange final : list_link<exchange>, letter, fabric::completion {
+/// Its `request_table` owns it in every state but `with_application`. In that one, the engine's
+/// thread touches only its list link and `reply_pin`, and the request's thread only the rest. It
+/// comes back directly if the application answers on the engine's thread, or else by the mailbox.
+struct exchange final : list_link<exchange>, mailbox_entry, fabric::completion {
   rpcrdma::connection via;
-  exchange_state state = exchange_state::awaiting_memory;
+  exchange_state state = exchange_state::checking;
   std::uint32_t xid = 0;
-  chunk_offer offer;
   message call;
   wire::call_header header;
   std::size_t reply_room = 0;
 
-  // Reserved in one step, before any RDMA Read.
+  // The call's chunks, and the memory that the `admission_queue` reserved for them.
+  chunk_offer offer;
   std::size_t reserved = 0;
   buffer arguments;
   fabric::pin arguments_pin;
   reply_space space;
   fabric::pin reply_pin;
 
-  detail::verdict verdict = verdict::drop;
+  detail::disposition disposition = disposition::drop;
   message answer;
   callback<const error&> on_done;
   error failure;
   reply_writer writer;
   exchange* next_spare = nullptr;
 
-  /// Hands it back to its responder. Any thread.
-  void hand_back(detail::verdict decided) noexcept;
+  /// Fills in `header` from `call`, which is not empty.
+  [[nodiscard]] wire::status decode_header() noexcept;
+  /// Hands it back to its table. Any thread.
+  void hand_back(detail::disposition decided) noexcept;
   void unpin() noexcept;
   /// Frees it, and runs `on_done`. It is off its list, and unpinned.
   void retire(const error& outcome);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <rpcrdma/address.hpp>
+#include <rpcrdma/client.hpp>
 #include <rpcrdma/options.hpp>
+#include <rpcrdma/server.hpp>
 
 #include <cstddef>
 
@@ -19,8 +21,10 @@ inline std::size_t max_message(const connection_options& options) noexcept {
   return options.max_payload + (std::size_t{64} * 1024);
 }
 
-/// Throws `errc::bad_option`.
+/// Each throws `errc::bad_option`, with the name of the option that is out of range.
 void validate(const connection_options& options);
+void validate(const client_options& options);
+void validate(const server_options& options);
 /// The addresses that `connection_options::source` names. Throws `errc::bad_address`.
 [[nodiscard]] std::vector<endpoint> resolve_source(const std::string& text);
 

@@ -44,7 +44,7 @@ namespace detail {
 
 void throw_error(errc code, const char* detail) { throw exception(code, detail); }
 
-std::span<std::byte> message_body::extend_further(std::size_t length) {
+[[gnu::noinline]] std::span<std::byte> message_body::extend_further(std::size_t length) {
   if (length > capacity - stored)
     grow(length);
   const std::span<std::byte> added(storage.get() + stored, length);

@@ -15,7 +15,7 @@
 namespace rpcrdma::detail {
 
 /// Keeps the building of an exception out of the functions that every call runs.
-[[noreturn, gnu::cold, gnu::noinline]] void throw_error(errc code, const char* detail);
+[[noreturn]] void throw_error(errc code, const char* detail);
 
 /// `memcpy`, with no call for a message that is little more than its RPC header.
 inline void copy_message_bytes(std::byte* to, const std::byte* from, std::size_t size) noexcept {
@@ -59,7 +59,7 @@ struct message_body {
 
   std::unique_ptr<std::byte[]> storage; // NOLINT(*-avoid-c-arrays): a vector would zero it.
   std::size_t capacity = 0;
-  std::size_t stored = 0;
+  std::size_t stored = 0; ///< How much of `size` lies in `storage`.
   message_body* next_spare = nullptr;
 
   std::span<std::byte> extend(std::size_t length) {
@@ -86,13 +86,14 @@ struct message_body {
 
   /// It is one part, in its own storage, and holds no other memory.
   [[nodiscard]] bool is_self_contained() const noexcept {
-    return parts.size() == 1 && parts.back().own && placed.empty();
+    return size == stored && size != 0 && placed.empty();
   }
 
-  /// Replaces all of a self-contained body with no marks, if its storage has room for `bytes`.
+  /// Replaces the whole message with `bytes`, which are not empty, if that needs no other memory.
   [[nodiscard]] bool overwrite(std::span<const std::byte> bytes) noexcept {
-    if (bytes.size() > capacity)
+    if (!is_self_contained() || bytes.size() > capacity)
       return false;
+    items.clear();
     std::byte* start = storage.get();
     std::construct_at(&parts.front().bytes, buffer::lend({start, bytes.size()}));
     stored = size = bytes.size();
@@ -116,8 +117,7 @@ struct message_body {
   }
 
   /// Returns the position after the copy.
-  [[gnu::noinline]] std::byte* copy(std::size_t offset, std::size_t length,
-                                    std::byte* to) const noexcept {
+  std::byte* copy(std::size_t offset, std::size_t length, std::byte* to) const noexcept {
     for_each_piece(offset, length, [&](const part& each, std::size_t from, std::size_t count) {
       if (each.bytes.data() + from != to)
         std::memmove(to, each.bytes.data() + from, count);
@@ -144,7 +144,7 @@ struct message_body {
   }
 
 private:
-  [[gnu::noinline]] std::span<std::byte> extend_further(std::size_t length);
+  std::span<std::byte> extend_further(std::size_t length);
   void grow(std::size_t more);
 };
 

@@ -3,7 +3,7 @@
 
 #include <rpcrdma/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -14,6 +14,12 @@ void require_option(std::string_view name, std::size_t value, std::size_t least,
   if (value < least || value > most)
     throw exception(errc::bad_option,
                     fmt::format("{} is {}, but has to be from {} to {}", name, value, least, most));
+}
+
+void require_time(std::string_view name, std::chrono::milliseconds value, int least) {
+  if (value.count() < least)
+    throw exception(errc::bad_option, fmt::format("{} is {} ms, but has to be at least {} ms", name,
+                                                  value.count(), least));
 }
 
 } // namespace
@@ -42,16 +48,27 @@ std::vector<endpoint> detail::resolve_source(const std::string& text) {
 
 void detail::validate(const connection_options& options) {
   constexpr std::size_t kib = 1024;
-  require_option("the inline size", options.inline_size, kib, 256 * kib);
+  require_option("connection_options::inline_size", options.inline_size, kib, 256 * kib);
   if (options.inline_size % kib != 0)
-    throw exception(errc::bad_option,
-                    fmt::format("the inline size is {}, but has to be a multiple of 1024",
-                                options.inline_size));
-  require_option("the number of credits", options.credits, 2, 1024);
-  require_option("the number of backchannel credits", options.backchannel_credits, 1, 64);
-  require_option("the longest payload", options.max_payload, kib, 16 * kib * kib);
-  if (options.connect_timeout.count() <= 0)
-    throw exception(errc::bad_option, "the connect time-out has to be more than 0");
+    throw exception(
+        errc::bad_option,
+        fmt::format("connection_options::inline_size is {}, but has to be a multiple of 1024",
+                    options.inline_size));
+  require_option("connection_options::credits", options.credits, 2, 1024);
+  require_option("connection_options::backchannel_credits", options.backchannel_credits, 1, 64);
+  require_option("connection_options::max_payload", options.max_payload, kib, 16 * kib * kib);
+  require_time("connection_options::connect_timeout", options.connect_timeout, 1);
+}
+
+void detail::validate(const client_options& options) {
+  validate(options.transport);
+  require_time("client_options::reconnect_delay", options.reconnect_delay, 0);
+  require_time("client_options::max_reconnect_delay", options.max_reconnect_delay, 0);
+}
+
+void detail::validate(const server_options& options) {
+  validate(options.transport);
+  require_time("server_options::stall_timeout", options.stall_timeout, 1);
 }
 
 } // namespace rpcrdma

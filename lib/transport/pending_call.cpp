@@ -3,8 +3,9 @@
 
 #include "transport/limits.hpp"
 #include "transport/placement.hpp"
+#include "wire/plain.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma::detail {
 namespace {
@@ -18,86 +19,43 @@ bool is_whole_call(const message_body& call) noexcept {
          wire::direction{call.word(4)} == wire::direction::call;
 }
 
-[[gnu::cold, gnu::noinline]] error over_limit(std::string_view what, std::size_t size,
-                                              std::size_t limit) {
-  return {errc::too_large, fmt::format("{} is {} bytes, over the limit of {}; see --max-payload "
-                                       "(connection_options::max_payload)",
+error over_limit(std::string_view what, std::size_t size, std::size_t limit) {
+  return {errc::too_large, fmt::format("{} is {} bytes, over the limit of {} that follows from "
+                                       "connection_options::max_payload",
                                        what, size, limit)};
-}
-
-[[gnu::cold, gnu::noinline]] error unusable_header(wire::status decoded) {
-  return {errc::bad_reply,
-          fmt::format("the reply's RPC header is unusable: {}",
-                      decoded != wire::status::ok ? wire::describe(decoded) : "its XID differs")};
-}
-
-[[gnu::cold, gnu::noinline]] error ragged_reply(std::size_t size) {
-  return {errc::bad_reply,
-          fmt::format("the reply has {} bytes, which is not whole XDR words", size)};
 }
 
 } // namespace
 
-bool pending_call::survey(const call_options& options, const connection_options& limits) {
+bool pending_call::prepare(const call_options& options, const connection_options& limits) {
   const message_body& call = body_of(body);
-  if (limits.binding || !call.items.empty() || !options.results.empty() || options.max_reply != 0 ||
-      !is_whole_call(call) || call.size > max_message(limits))
-    return survey_fully(options, limits);
-  xid = call.word(0);
-  return true;
-}
-
-[[gnu::noinline]] bool pending_call::survey_fully(const call_options& options,
-                                                  const connection_options& limits) {
-  const message_body& call = body_of(body);
-  const std::size_t longest = max_message(limits);
-  if (!is_whole_call(call))
-    failure = {errc::bad_message,
-               "a call has to be a whole RPC call message, from its XID on, in 4-byte words"};
-  else if (call.size > longest)
-    failure = over_limit("the call", call.size, longest);
-  else if (options.max_reply > longest)
-    failure = over_limit("the bound on the reply", options.max_reply, longest);
-  else if (error refusal = survey_placement(options, limits))
+  const bool has_nothing_to_place =
+      !limits.binding && call.items.empty() && options.results.empty() && options.max_reply == 0;
+  if (has_nothing_to_place && is_whole_call(call) && call.size <= max_message(limits))
+    xid = call.word(0);
+  else if (error refusal = find_bounds(options, limits))
     failure = std::move(refusal);
   return !failure;
 }
 
-[[gnu::noinline]] void pending_call::forget_survey() noexcept {
-  surveyed = may_place = avoid_write_chunks = false;
-  max_reply = 0;
-  result_sizes.clear();
-  result_memory.clear();
-}
-
-error pending_call::survey_placement(const call_options& options,
-                                     const connection_options& limits) {
+[[gnu::noinline]] error pending_call::find_bounds(const call_options& options,
+                                                  const connection_options& limits) {
   const message_body& call = body_of(body);
   const std::size_t longest = max_message(limits);
-  surveyed = true;
+  if (!is_whole_call(call))
+    return {errc::bad_message,
+            "a call has to be a whole RPC call message, from its XID on, in 4-byte words"};
+  if (call.size > longest)
+    return over_limit("the call", call.size, longest);
+  if (options.max_reply > longest)
+    return over_limit("call_options::max_reply", options.max_reply, longest);
+
+  has_bounds = true;
   xid = call.word(0);
   max_reply = options.max_reply;
-  if (limits.binding || !call.items.empty() || !options.results.empty()) {
-    rpc_header_scratch scratch; // NOLINT(*-member-init)
-    const bool understood = decode_rpc_header(call, header, scratch) == wire::status::ok;
-    may_place = understood && wire::allows_placement(header);
-    if (understood && limits.binding) {
-      const call_summary summary = survey_call(*limits.binding, header, body, result_sizes);
-      max_reply = max_reply != 0 ? max_reply : std::min(summary.max_reply, longest);
-      avoid_write_chunks = summary.avoid_write_chunks;
-    }
-    if (!call.items.empty() && (call.items.front().offset < wire::encoded_size(header) ||
-                                std::ranges::any_of(call.items, &item::absent)))
-      return {errc::bad_message, "a call's marks have to be items of its arguments"};
-    header.credential.body = header.verifier.body = {};
-
-    for (std::size_t& size : result_sizes)
-      size = std::min(size, longest);
-    result_memory.assign(options.results.begin(), options.results.end());
-    result_sizes.resize(std::max(result_sizes.size(), result_memory.size()));
-    for (std::size_t index = 0; index < result_memory.size(); ++index)
-      result_sizes[index] = std::min(result_memory[index].size(), longest);
-  }
+  if (limits.binding || !call.items.empty() || !options.results.empty())
+    if (error refusal = find_placeable(options, limits))
+      return refusal;
 
   if (max_reply == 0 && !result_sizes.empty() && !may_place)
     max_reply = limits.inline_size;
@@ -115,30 +73,80 @@ error pending_call::survey_placement(const call_options& options,
   return {};
 }
 
+error pending_call::find_placeable(const call_options& options, const connection_options& limits) {
+  const message_body& call = body_of(body);
+  const std::size_t longest = max_message(limits);
+  rpc_header_scratch scratch; // NOLINT(*-member-init)
+  const bool understood = decode_rpc_header(call, header, scratch) == wire::status::ok;
+  may_place = understood && wire::allows_placement(header);
+  if (understood && limits.binding) {
+    call_summary summary;
+    if (error thrown = mark_arguments(*limits.binding, header, body, result_sizes, summary))
+      return thrown;
+    max_reply = max_reply != 0 ? max_reply : std::min(summary.max_reply, longest);
+    avoid_write_chunks = summary.avoid_write_chunks;
+  }
+  if (!call.items.empty() && (call.items.front().offset < wire::encoded_size(header) ||
+                              std::ranges::any_of(call.items, &item::absent)))
+    return {errc::bad_message, "a call's marks have to be items of its arguments"};
+  header.credential.body = header.verifier.body = {};
+
+  for (std::size_t& size : result_sizes)
+    size = std::min(size, longest);
+  result_memory.assign(options.results.begin(), options.results.end());
+  result_sizes.resize(std::max(result_sizes.size(), result_memory.size()));
+  for (std::size_t index = 0; index < result_memory.size(); ++index)
+    result_sizes[index] = std::min(result_memory[index].size(), longest);
+  return {};
+}
+
+void pending_call::forget_bounds() noexcept {
+  has_bounds = may_place = avoid_write_chunks = false;
+  max_reply = 0;
+  result_sizes.clear();
+  result_memory.clear();
+}
+
 call_shape pending_call::shape() const noexcept {
   const message_body* call = access::body(body);
   return {call, may_place ? std::span(call->items) : std::span<const item>(), result_sizes,
           max_reply, avoid_write_chunks};
 }
 
-error pending_call::assemble_reply(event_loop& loop, const binding* rules) {
-  message_body& stream = body_of(answer.body());
-  if (!chunks.empty())
-    chunks.hand_over(loop, stream);
+/// A call with no chunks has no more use for its own message, so the reply takes over its storage.
+void pending_call::take_inline_reply(std::span<const std::byte> payload) {
+  if (chunks == nullptr && access::body(body)->overwrite(payload))
+    std::swap(access::body(body), access::body(answer.body()));
+  else
+    body_of(answer.body()).append(payload);
+}
 
+void pending_call::check_reply(const binding* rules) {
+  const message_body& stream = body_of(answer.body());
+  const bool is_plain_success = stream.is_self_contained() &&
+                                wire::is_plain_success({stream.storage.get(), stream.size}) &&
+                                wire::load32(stream.storage.get()) == xid;
+  if (!is_plain_success)
+    if (error fault = find_reply_fault(rules))
+      failure = std::move(fault);
+}
+
+[[gnu::noinline]] error pending_call::find_reply_fault(const binding* rules) {
+  const message_body& stream = body_of(answer.body());
   wire::reply_header outcome;
   const wire::status decoded = stream.parts.empty()
                                    ? wire::status::truncated
                                    : wire::decode(stream.parts.front().bytes.bytes(), outcome);
   if (decoded != wire::status::ok || outcome.xid != xid)
-    return unusable_header(decoded);
-  if (stream.size % 4 != 0) [[unlikely]]
-    return ragged_reply(stream.size);
-
-  if (rules != nullptr && !stream.placed.empty() && outcome.succeeded() &&
-      !splice_results(*rules, header, answer.body(), wire::encoded_size(outcome)))
-    return {errc::bad_reply, "the reply's Write chunks do not match its results"};
-  return {};
+    return {errc::bad_reply,
+            fmt::format("the reply's RPC header is unusable: {}",
+                        decoded != wire::status::ok ? wire::describe(decoded) : "its XID differs")};
+  if (stream.size % 4 != 0)
+    return {errc::bad_reply,
+            fmt::format("the reply has {} bytes, which is not whole XDR words", stream.size)};
+  if (rules == nullptr || stream.placed.empty() || !outcome.succeeded())
+    return {};
+  return splice_results(*rules, header, answer.body(), wire::encoded_size(outcome));
 }
 
 } // namespace rpcrdma::detail

@@ -1,30 +1,32 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "transport/call_chunks.hpp"
+#include "engine/event_loop.hpp"
+#include "transport/chunk_plan.hpp"
 
 #include <rpcrdma/call.hpp>
+#include <rpcrdma/options.hpp>
 
+#include <bit>
 #include <cstdint>
 #include <vector>
 
 namespace rpcrdma::detail {
 
-class requester;
+struct exposed_chunks;
 
 enum class call_state : std::uint8_t {
   spare,
   queued,         ///< Waiting for a connection, a credit or memory.
   awaiting_reply, ///< Sent. It holds a credit, and its keys are live.
-  abandoned,      ///< Stands in for a sent inline call that was given up: it holds the credit.
   revoking,       ///< Answered. Its keys are being invalidated.
   fencing,        ///< Given up with live keys. The connection is closing.
   finished,       ///< Its handler is about to run.
 };
 
-/// One call, from `submit` to its handler. A call with no chunks touches only the first group of
-/// fields.
-struct pending_call final : list_link<pending_call>, fabric::completion {
+/// One call, from `call_table::submit` to its handler. A small call with no binding touches only
+/// the first group of fields.
+struct pending_call final : list_link<pending_call> {
   call_id id{};
   pending_call* next = nullptr; ///< In its bucket of the `xid_table`, or among the spares.
   std::uint32_t xid = 0;
@@ -32,14 +34,16 @@ struct pending_call final : list_link<pending_call>, fabric::completion {
   call_state state = call_state::spare;
   bool repeatable = false;
   bool urgent = false;
-  bool surveyed = false;    ///< The fields that decide its form are in use.
-  bool sent_chunks = false; ///< When it was last sent.
+  bool has_bounds = false; ///< The second group of fields is in use.
   std::chrono::nanoseconds timeout{};
   time_point deadline = never; ///< For a call made in a pass, set at the end of that pass.
-  message body;                ///< May be dropped once it has been sent for the last time.
+  message body;
   reply_handler on_reply;
+  exposed_chunks* chunks = nullptr; ///< The requester's, while the peer holds keys to this call.
+  reply answer;
+  error failure;
 
-  // What decides its form.
+  // How long the reply can be, and what may be placed directly. These decide the call's form.
   wire::call_header header; ///< Decoded only where placement needs it.
   bool may_place = false;
   bool avoid_write_chunks = false;
@@ -47,37 +51,32 @@ struct pending_call final : list_link<pending_call>, fabric::completion {
   std::vector<std::size_t> result_sizes;
   std::vector<buffer> result_memory;
 
-  requester* owner = nullptr;
-  call_chunks chunks;
-  std::size_t revokes_pending = 0;
-  reply answer;
-  error failure;
-
-  /// Works out the reply's bound and what may be placed. False, with `failure` set, if it cannot be
-  /// sent.
-  [[nodiscard]] bool survey(const call_options& options, const connection_options& limits);
+  /// Checks `body`, and works out the second group of fields. False, with `failure` set, if the
+  /// call cannot be sent.
+  [[nodiscard]] bool prepare(const call_options& options, const connection_options& limits);
   [[nodiscard]] call_shape shape() const noexcept;
-  /// With its keys dead, makes `answer` of what arrived, and checks it.
-  [[nodiscard]] error assemble_reply(event_loop& loop, const binding* rules);
+
+  /// Starts `answer` with the part of the reply that came in a Send.
+  void take_inline_reply(std::span<const std::byte> payload);
+  /// With all of the reply in `answer`, checks it, and has the binding put placed results back into
+  /// the stream. Sets `failure` if the reply is unusable.
+  void check_reply(const binding* rules);
 
   /// Lets go of the caller's message and buffers.
   void drop_memory() noexcept {
     body = {};
-    if (surveyed)
-      forget_survey();
+    if (has_bounds)
+      forget_bounds();
   }
 
-  /// One of its keys is dead.
-  void on_complete() override;
-
 private:
-  void forget_survey() noexcept;
-  [[nodiscard]] bool survey_fully(const call_options& options, const connection_options& limits);
-  [[nodiscard]] error survey_placement(const call_options& options,
-                                       const connection_options& limits);
+  [[nodiscard]] error find_bounds(const call_options& options, const connection_options& limits);
+  [[nodiscard]] error find_placeable(const call_options& options, const connection_options& limits);
+  [[nodiscard]] error find_reply_fault(const binding* rules);
+  void forget_bounds() noexcept;
 };
 
-/// The calls that hold a credit, by XID. It allocates only when it is made.
+/// The calls that await a reply, by XID. It allocates only when it is made.
 class xid_table {
 public:
   explicit xid_table(std::size_t most_calls)
@@ -91,7 +90,6 @@ public:
     pending_call*& slot = slot_of(xid);
     return slot != nullptr ? std::exchange(slot, slot->next) : nullptr;
   }
-  void clear() noexcept { std::ranges::fill(buckets_, nullptr); }
 
 private:
   /// Multiplying spreads XIDs that count in either byte order.

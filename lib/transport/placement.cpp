@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "transport/placement.hpp"
 
+#include <fmt/format.h>
+
 namespace rpcrdma::detail {
 namespace {
 
@@ -77,6 +79,17 @@ wire::call_header without_auth_bodies(wire::call_header header) noexcept {
   return header;
 }
 
+error run_binding(errc on_throw, std::string_view function, const auto& walk) {
+  try {
+    walk();
+    return {};
+  } catch (const std::exception& thrown) {
+    return {on_throw, fmt::format("the binding's {} threw: {}", function, thrown.what())};
+  } catch (...) {
+    return {on_throw, fmt::format("the binding's {} threw", function)};
+  }
+}
+
 } // namespace
 
 placed_chunk* take_chunk(message_body& answer, std::size_t result_length) noexcept {
@@ -90,44 +103,58 @@ placed_chunk* take_chunk(message_body& answer, std::size_t result_length) noexce
   return result_length != 0 && chunk.had_room ? &chunk : nullptr;
 }
 
-call_summary survey_call(const binding& rules, const wire::call_header& header, message& call,
-                         std::vector<std::size_t>& results) {
+error mark_arguments(const binding& rules, const wire::call_header& header, message& call,
+                     std::vector<std::size_t>& results, call_summary& summary) {
   marker found;
   found.target = body_of(call).items.empty() ? &body_of(call) : nullptr;
   found.results = &results;
-  return rules.walk_call(header, reader(call, wire::encoded_size(header)), found);
+  return run_binding(errc::bad_message, "walk_call", [&] {
+    summary = rules.walk_call(header, reader(call, wire::encoded_size(header)), found);
+  });
 }
 
-bool chunks_are_eligible(const binding& rules, const wire::call_header& header, const message& call,
-                         std::span<const item> chunks) {
+error check_eligible(const binding& rules, const wire::call_header& header, const message& call,
+                     std::span<const item> chunks) {
   chunk_checker found;
   found.unmatched = chunks;
-  const call_summary summary =
-      rules.walk_call(header, reader(call, wire::encoded_size(header)), found);
-  return found.unmatched.empty() || found.unmatched.front().offset >= summary.known_until;
+  call_summary summary;
+  if (error thrown = run_binding(errc::bad_message, "walk_call", [&] {
+        summary = rules.walk_call(header, reader(call, wire::encoded_size(header)), found);
+      }))
+    return thrown;
+  if (!found.unmatched.empty() && found.unmatched.front().offset < summary.known_until)
+    return {errc::bad_message, "a Read chunk is not an item that may be placed directly"};
+  return {};
 }
 
-void mark_results(const binding& rules, const wire::call_header& header, message& answer) {
+error mark_results(const binding& rules, const wire::call_header& header, message& answer) {
   marker found;
   found.target = &body_of(answer);
   rpc_header_scratch scratch; // NOLINT(*-member-init)
   wire::reply_header outcome;
-  if (decode_rpc_header(*found.target, outcome, scratch) == wire::status::ok && outcome.succeeded())
+  if (decode_rpc_header(*found.target, outcome, scratch) != wire::status::ok ||
+      !outcome.succeeded())
+    return {};
+  return run_binding(errc::bad_message, "walk_reply", [&] {
     rules.walk_reply(without_auth_bodies(header), reader(answer, wire::encoded_size(outcome)),
                      found);
+  });
 }
 
-[[gnu::noinline]] bool splice_results(const binding& rules, const wire::call_header& header,
-                                      message& answer, std::size_t results_offset) {
+error splice_results(const binding& rules, const wire::call_header& header, message& answer,
+                     std::size_t results_offset) {
   message_body& body = body_of(answer);
   chunk_locator found;
   found.answer = &body;
-  rules.walk_reply(without_auth_bodies(header), reader(answer, results_offset), found);
+  if (error thrown = run_binding(errc::bad_reply, "walk_reply", [&] {
+        rules.walk_reply(without_auth_bodies(header), reader(answer, results_offset), found);
+      }))
+    return thrown;
 
   const auto holds_data = [](const placed_chunk& each) { return !each.bytes.empty(); };
   if (!found.consistent ||
       static_cast<std::size_t>(std::ranges::count_if(body.placed, holds_data)) != body.items.size())
-    return false;
+    return {errc::bad_reply, "the reply's Write chunks do not match its results"};
 
   std::size_t inserted = 0;
   auto where = body.items.begin();
@@ -140,7 +167,7 @@ void mark_results(const binding& rules, const wire::call_header& header, message
   body.items.clear();
   body.placed.clear();
   body.next_placed = 0;
-  return true;
+  return {};
 }
 
 } // namespace rpcrdma::detail

@@ -2,6 +2,9 @@
 #pragma once
 
 // The four things that the transport asks of a binding.
+//
+// A binding is the application's code, and it runs on a peer's bytes in the middle of a call's
+// steps. So what it throws becomes the error of that one call, and goes no further.
 
 #include "transport/message_body.hpp"
 
@@ -13,21 +16,23 @@
 namespace rpcrdma::detail {
 
 /// Requester, before sending: marks the call, unless it has marks, and lists its results' sizes.
-call_summary survey_call(const binding& rules, const wire::call_header& header, message& call,
-                         std::vector<std::size_t>& results);
+[[nodiscard]] error mark_arguments(const binding& rules, const wire::call_header& header,
+                                   message& call, std::vector<std::size_t>& results,
+                                   call_summary& summary);
 
-/// Responder, before running a call: is each Read chunk an item that may be placed (RFC 8166,
-/// section 6.1)?
-bool chunks_are_eligible(const binding& rules, const wire::call_header& header, const message& call,
-                         std::span<const item> chunks);
+/// Responder, before running a call: each Read chunk has to be an item that may be placed (RFC
+/// 8166, section 6.1).
+[[nodiscard]] error check_eligible(const binding& rules, const wire::call_header& header,
+                                   const message& call, std::span<const item> chunks);
 
 /// Responder: marks the results in the application's reply.
-void mark_results(const binding& rules, const wire::call_header& header, message& answer);
+[[nodiscard]] error mark_results(const binding& rules, const wire::call_header& header,
+                                 message& answer);
 
-/// Requester: puts each Write chunk back into a received reply. False if a chunk holds anything but
-/// its result, or a result has bypassed its chunk (RFC 8166, section 6.1).
-bool splice_results(const binding& rules, const wire::call_header& header, message& answer,
-                    std::size_t results_offset);
+/// Requester: puts each Write chunk back into a received reply. It fails if a chunk holds anything
+/// but its result, or a result has bypassed its chunk (RFC 8166, section 6.1).
+[[nodiscard]] error splice_results(const binding& rules, const wire::call_header& header,
+                                   message& answer, std::size_t results_offset);
 
 /// Pairs the next result of a received reply with its Write chunk. Returns null if it is inline.
 placed_chunk* take_chunk(message_body& answer, std::size_t result_length) noexcept;

@@ -6,7 +6,7 @@
 #include "transport/exchange.hpp"
 #include "transport/limits.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma::detail {
 

@@ -16,9 +16,9 @@ struct reply_space {
   buffer block;
   std::size_t used = 0;
 
-  /// An empty buffer if that much is not left.
+  /// An empty buffer if that much is not left. `alignment` is a power of two.
   buffer take(std::size_t size, std::size_t alignment) {
-    const std::size_t start = (used + alignment - 1) / alignment * alignment;
+    const std::size_t start = (used + alignment - 1) & ~(alignment - 1);
     if (size == 0 || start > block.size() || size > block.size() - start)
       return {};
     used = start + size;

@@ -5,7 +5,7 @@
 
 #include <rpcrdma/request.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma {
 namespace {
@@ -68,13 +68,13 @@ buffer request::reply_buffer(std::size_t size) {
   if (on_done)
     held.on_done = std::move(on_done);
   exchange_ = nullptr;
-  held.hand_back(detail::verdict::reply);
+  held.hand_back(detail::disposition::reply);
 }
 
 void request::discard() {
-  unanswered(std::exchange(exchange_, nullptr)).hand_back(detail::verdict::discard);
+  unanswered(std::exchange(exchange_, nullptr)).hand_back(detail::disposition::discard);
 }
 
-void request::drop() noexcept { exchange_->hand_back(detail::verdict::drop); }
+void request::drop() noexcept { exchange_->hand_back(detail::disposition::drop); }
 
 } // namespace rpcrdma

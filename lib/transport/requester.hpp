@@ -1,127 +1,121 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// The requester's half of RFC 8166: a client's calls, or a server's callbacks.
+// The requester's half of RFC 8166, on one connection: credits, chunks and keys. It sends a
+// client's calls, or a server's callbacks, for a `call_table`.
 //
-// A requester outlives its connections. It owns each call from `submit` until the handler runs,
-// and the handler runs only when the peer can no longer reach the call's memory: after its keys
-// have been revoked, or after the queue pair has been destroyed.
+// An NFS READ goes through it like this.
 //
-// The entry points of an inline call are flattened, here and in the responder. So what such a call
-// does not run is marked `noinline`, which keeps it out of their straight line.
+//  1. The application calls `client::call`. `call_table::submit` works out how long the reply can
+//     be, queues the call, and offers it to `send`.
+//  2. `send` needs a credit. A connection starts with one, and every reply says how many the
+//     responder grants (section 3.3). With none free, the call stays in the table's queue.
+//  3. `plan_chunks` picks the call's form from the inline thresholds. The READ's data will not fit
+//     inline, so it gets a Write chunk. `call_chunks::prepare` takes and registers that memory, and
+//     `call_chunks::send` opens it to the peer under a fresh key and posts the Send behind that.
+//  4. The responder writes the data by RDMA, and sends the reply. `on_reply` finds the call by its
+//     XID, takes the credit back, and checks that the returned chunks are the ones that it offered.
+//  5. `revoke_keys` ends the peer's access to each key: by LOCAL_INV, by deregistering, or
+//     not at all if the reply's Send with Invalidate has done it.
+//  6. Only when the last key is dead does `finish` read the chunks, since until then the peer could
+//     change bytes that have been checked. `call_table::complete` then runs the handler.
+//
+// A call with no chunks takes the same steps, with nothing to do in steps 3 and 5.
+//
+// The rule behind all of it: a handler runs only when the peer can no longer reach the call's
+// memory. That is after its keys have been revoked, or after the queue pair has been destroyed.
 
+#include "transport/call_chunks.hpp"
+#include "transport/call_table.hpp"
 #include "transport/memory_share.hpp"
-#include "transport/pending_call.hpp"
 
-#include <deque>
+#include <forward_list>
 #include <string>
 #include <vector>
 
 namespace rpcrdma::detail {
 
 class channel;
+class requester;
 
 struct requester_rules {
-  bool reverse = false; ///< Callbacks: no chunks (RFC 8167, section 5.3).
-  bool any_layout = false;
-  bool reserve_credit = false;
-  std::uint32_t max_repeats = 0;
+  bool reverse = false;    ///< It sends callbacks, which have no chunks (RFC 8167, section 5.3).
+  bool any_layout = false; ///< As in `client_options`.
+  bool reserve_credit = false; ///< As in `client_options`.
 };
 
-class requester final : private memory_waiter {
+/// The chunks of one sent call, until their keys are dead. It is reused for later calls.
+struct exposed_chunks final : fabric::completion {
+  requester* owner = nullptr;
+  pending_call* call = nullptr;
+  call_chunks memory;
+  std::size_t live_keys = 0; ///< While they are being revoked.
+  exposed_chunks* next_spare = nullptr;
+
+  /// One of its keys is dead.
+  void on_complete() override;
+};
+
+class requester final : private call_sender, private memory_waiter {
 public:
-  /// `options` outlives the requester.
-  requester(event_loop& loop, const connection_options& options, requester_rules rules);
+  /// The connection is up, with receives posted for `credits` replies. That many are asked for.
+  requester(channel& via, call_table& calls, requester_rules rules, std::uint32_t credits);
 
-  call_id submit(message&& call, const call_options& options, reply_handler&& on_reply);
-  void cancel(call_id id);
-  [[nodiscard]] bool has_queued() const noexcept { return !queued_.empty(); }
-  /// Whether a reply has arrived since `attach`.
-  [[nodiscard]] bool has_been_answered() const noexcept { return answered_; }
-
-  /// A connection is up, with receives posted for this many replies.
-  void attach(channel& via, std::uint32_t credits);
-  /// Its queue pair has been destroyed. Sent calls fail with `cause`, unless they may be repeated.
-  void detach(const error& cause);
-  void fail_queued(const error& cause);
-  /// Runs the handlers that are due now. Otherwise the end of the engine's pass does.
-  void deliver_finished();
-
+  /// Starts taking the table's calls.
+  void start() noexcept { calls_->attach(*this); }
   /// A message of the reply direction, or RDMA_ERROR. `payload` is what follows the header.
   void on_reply(const wire::header& header, std::span<const std::byte> payload);
-  /// The same for an RDMA_MSG with no chunks, whose RPC header says SUCCESS and has its XID.
-  void on_plain_success(std::uint32_t xid, std::uint32_t granted,
-                        std::span<const std::byte> payload);
+  /// The queue pair has been destroyed, so every key is dead. Gives the table its calls back.
+  void close(const error& cause);
+
+  [[nodiscard]] bool has_been_answered() const noexcept { return answered_; }
 
 private:
-  friend struct pending_call;
+  friend struct exposed_chunks;
 
-  pending_call& new_call();
-  void add_spare();
-  void recycle(pending_call& call) noexcept;
-
-  /// Nothing is queued, and the call needs no chunk and has a credit: the way of most small calls.
-  [[nodiscard]] bool can_leave_now(const pending_call& call) noexcept;
-  void enqueue(pending_call& call);
+  bool send(pending_call& call) override;
+  [[nodiscard]] std::string obstacle_to(const pending_call& queued) const override;
+  void give_up(pending_call& sent, errc why) override;
   bool retry() override;
-  void pump() noexcept;
-  /// Sends while there are calls, credits and memory. With `has_turn`, one call with chunks may go
-  /// although others wait for memory. False if the pool refused one.
-  bool send_queued(bool has_turn);
+
   [[nodiscard]] bool has_credit_for(const pending_call& call) const noexcept;
-  void recover_credits();
+  bool wait_for_credit(pending_call& call);
+  void take_credit(pending_call& call);
+  void return_credit(std::uint32_t granted);
+  void on_unmatched_reply(const wire::header& header);
+
+  [[nodiscard]] bool is_plainly_inline(const pending_call& call) const noexcept;
+  bool send_as_planned(pending_call& call);
+  void send_callback(pending_call& call);
   void send_inline(pending_call& call);
-  void post_inline(pending_call& call);
-  [[nodiscard]] std::size_t queued_pool_bytes();
-  /// False if it has to wait for the pool.
   bool send_with_chunks(pending_call& call, const call_shape& shape, const chunk_plan& plan);
-  void note_sent(pending_call& call, bool with_chunks);
-  void wait_for_memory();
+  void wait_for_pool();
 
-  [[nodiscard]] pending_call* claim(std::uint32_t xid, std::uint32_t granted);
-  void take_reply(pending_call& call, const wire::header& header,
-                  std::span<const std::byte> payload);
-  void on_keys_dead(pending_call& call);
-  void conclude(pending_call& call);
-  void fail(pending_call& call, const error& cause);
-  void complete(pending_call& call);
-  void complete(pending_call& call, reply&& answer);
-  void complete_failed(pending_call& call);
+  void check_header(pending_call& call, const wire::header& header);
+  void revoke_keys(pending_call& call);
+  void finish(pending_call& call);
+  void assemble_reply(pending_call& call);
+  void release_chunks(pending_call& call) noexcept;
 
-  [[nodiscard]] std::string obstacle_to(const pending_call& queued) const;
-  void give_up(pending_call& call, errc why);
-  void time_out_after(pending_call& call, std::chrono::nanoseconds timeout);
-  void set_deadline(pending_call& call, time_point when);
-  void date_calls();
-  void expire_calls();
-
-  event_loop* loop_;
-  const connection_options* options_;
+  channel* via_;
+  call_table* calls_;
   requester_rules rules_;
-  channel* via_ = nullptr;
 
-  std::size_t longest_inline_ = 0; ///< Of a call that may leave at once.
-  std::uint32_t asked_ = 0;
-  std::uint32_t granted_ = 0;
+  std::uint32_t asked_;
+  std::uint32_t granted_ = 1;   ///< Until the first reply: RFC 8166, section 3.3.3.
   std::uint32_t in_flight_ = 0; ///< Credits in use, by abandoned calls too.
-  std::uint32_t abandoned_ = 0;
-  memory_share held_;
   bool answered_ = false;
-  bool delivering_ = false;
-
-  std::deque<pending_call> calls_; ///< The low bits of a `call_id` index it.
-  pending_call* spare_ = nullptr;
-  intrusive_list<pending_call> queued_;
   intrusive_list<pending_call> sent_; ///< In the order of sending, until their keys are dead.
-  intrusive_list<pending_call> finished_;
-  xid_table by_xid_;
-  message used_body_; ///< Of the last call sent. The next reply takes it while it is in the cache.
+  /// The XIDs of inline calls that were given up. Each holds its credit until its reply comes,
+  /// because the responder may not have posted a receive in its place yet.
+  std::vector<std::uint32_t> abandoned_;
 
-  std::vector<pending_call*> undated_;
-  task dating_;
-  timer deadlines_; ///< Never later than the earliest deadline.
-  task delivery_;
-  timer late_delivery_;
+  memory_share held_;
+  /// The pool's turn has come to this connection: one call may go although others wait.
+  bool has_pool_turn_ = false;
+  bool pool_refused_ = false;
+  std::forward_list<exposed_chunks> all_chunks_;
+  exposed_chunks* spare_chunks_ = nullptr;
 };
 
 } // namespace rpcrdma::detail

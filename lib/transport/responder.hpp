@@ -1,15 +1,32 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// The responder's half of RFC 8166, for one connection: a server's calls, or a client's callbacks.
+// The responder's half of RFC 8166, on one connection: credits, chunks and RDMA_ERROR. It receives
+// a server's calls, or a client's callbacks, for a `request_table`.
 //
-// A call with chunks reserves its argument and reply memory in one step, before any RDMA Read, and
-// holds none while it waits. A connection holds at most half of what the others leave, and those
-// that wait for the pool are served in turn; a peer that stalls a transfer may keep them waiting
-// for a tenth of the stall time-out. Inline calls never wait.
+// An NFS WRITE goes through it like this.
+//
+//  1. When the connection comes up, the channel posts a receive for each credit, and tells `grant`
+//     how many that is. Every reply and every RDMA_ERROR grants the peer that number (section 3.3).
+//  2. A Send arrives. `on_call` opens an `exchange` in the table, and copies the inline bytes into
+//     it, so that the receive can be posted again at once. `take_offer` checks the chunk lists.
+//  3. The call waits in the `admission_queue` until its arguments and its reply have memory.
+//  4. `fetch_arguments` posts an RDMA Read for each segment of the Read chunks. The
+//     `transfer_watch` closes the connection if the peer does not answer them.
+//  5. When the last Read completes, `rebuild_call` puts the data into the XDR stream, with no copy.
+//     `check_and_dispatch` makes sure that it was an item that may be placed, and the table runs
+//     the application's handler.
+//  6. The application replies, from any thread, and the table calls `send_reply` on the engine's.
+//     For a call that offered Write chunks, as a READ does, the `reply_writer` posts RDMA Writes
+//     ahead of the Send. The Send invalidates one of the call's keys, if both sides agreed to that.
+//  7. When the Send completes, the table frees the exchange, and its memory goes to the next call.
+//
+// A call with no chunks goes from step 2 straight to the handler, and never waits. A call that
+// fails a check in steps 2 to 5 is answered with ERR_CHUNK, and the connection goes on.
 
-#include "transport/exchange.hpp"
-#include "transport/memory_share.hpp"
+#include "transport/admission_queue.hpp"
+#include "transport/request_table.hpp"
+#include "transport/transfer_watch.hpp"
 
 #include <chrono>
 #include <string_view>
@@ -18,10 +35,12 @@ namespace rpcrdma::detail {
 
 class channel;
 
-class responder final : private memory_waiter {
+class responder final : private reply_sender {
 public:
   /// A `reverse` responder takes no chunks (RFC 8167, section 5.3).
   responder(channel& via, bool reverse, std::chrono::milliseconds stall_timeout);
+
+  [[nodiscard]] request_table& requests() noexcept { return requests_; }
 
   /// Receives are posted for this many calls.
   void grant(std::uint32_t credits) noexcept { credits_ = credits; }
@@ -30,56 +49,30 @@ public:
   /// Answers with RDMA_ERROR.
   void refuse(const wire::error_header& answer, std::string_view why,
               fabric::completion* done = nullptr);
-
-  /// The application is done with a request, and the connection is open.
-  void resume(exchange& call);
+  /// The call's last RDMA Read, or its reply's Send, has completed.
   void on_transfer_done(exchange& call);
   /// The queue pair has been destroyed.
-  void abandon_all(const error& cause);
+  void close(const error& cause);
 
 private:
-  enum class reservation : std::uint8_t { settled, over_share, pool_spent };
+  void send_reply(exchange& call) override;
+  void reclaim(exchange& call) noexcept override { admission_.reclaim(call); }
 
-  bool retry() override;
-  void admit_waiting();
-  reservation reserve_first();
-  [[nodiscard]] error take_memory(exchange& call, std::size_t arguments, std::size_t reply);
-
+  void on_overrun();
+  void take_offer(exchange& call, const wire::header& header, std::size_t inline_size);
   void fetch_arguments(exchange& call);
   void rebuild_call(exchange& call);
-  [[nodiscard]] const char* check_chunks(exchange& call) const;
-  void on_overrun();
-  [[nodiscard]] exchange& new_exchange();
-  void take_offer(exchange& call, const wire::header& header, std::size_t inline_size);
-  void dispatch(exchange& call);
+  void check_and_dispatch(exchange& call);
+  [[nodiscard]] bool accept_read_chunks(exchange& call, wire::status header);
   void reject(exchange& call, std::string_view why);
-  void answer_bad_rpc_header(exchange& call, wire::status fault);
-  void send_reply(exchange& call);
   void send_chunked_reply(exchange& call);
-
-  void start_transfer(exchange& call, exchange_state state);
-  [[nodiscard]] bool blocks_others() noexcept;
-  void check_progress();
-  void release(exchange& call);
-  void retire(exchange& call);
 
   channel* via_;
   bool reverse_;
-  std::chrono::milliseconds stall_tick_;
   std::uint32_t credits_ = 0;
-  std::uint32_t unanswered_ = 0;
-
-  intrusive_list<exchange> waiting_; ///< For memory, in order of arrival.
-  intrusive_list<exchange> moving_;  ///< With a transfer under way, the oldest first.
-  intrusive_list<exchange> active_;  ///< The rest.
-  /// Still holds its reference to the channel, which spares the next call two locked instructions.
-  exchange* spare_ = nullptr;
-  memory_share reserved_;
-
-  unsigned stalled_ticks_ = 0;  ///< Since any transfer finished.
-  unsigned blocking_ticks_ = 0; ///< In which others waited, since the oldest transfer finished.
-  timer stall_timer_;
-  task admission_;
+  request_table requests_;
+  admission_queue admission_;
+  transfer_watch transfers_;
 };
 
 } // namespace rpcrdma::detail

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// A server is a listener on one engine, and channels on any. They share the acceptor.
+// A server is a listener on one engine, and channels on any. They share the acceptor, which holds
+// the application's callbacks, and which lasts until the last channel has closed.
 
+#include "engine/callback_gate.hpp"
+#include "fabric/rejection.hpp"
 #include "transport/channel.hpp"
 #include "transport/limits.hpp"
 
 #include <rpcrdma/server.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <mutex>
 #include <unordered_map>
@@ -17,12 +20,12 @@ namespace detail {
 
 class acceptor final : public std::enable_shared_from_this<acceptor>,
                        public channel_owner,
-                       private resident {
+                       private shutdown_hook {
 public:
   acceptor(event_loop& loop, url address, request_handler on_request, server_options options)
       : loop_(&loop), address_(std::move(address)), on_request_(std::move(on_request)),
         options_(std::move(options)), admission_(loop, [this] { admit_arrivals(); }) {
-    validate(options_.transport);
+    validate(options_);
     if (!on_request_)
       throw exception(errc::bad_option, "a server needs a request handler");
     fabric::provider& fabric = fabric::provider_for(loop, address_.scheme);
@@ -48,26 +51,54 @@ public:
   void destroy() {
     stopped_ = true;
     stop_listening();
-    std::vector<std::shared_ptr<channel>> open;
+    std::vector<member> open;
     {
       const std::scoped_lock lock(mutex_);
-      for (const auto& [key, each] : channels_)
+      for (const auto& [key, each] : members_)
         open.push_back(each);
     }
-    for (const auto& each : open) {
-      if (is_linked() && each->mailbox() == loop_->mailbox())
-        each->fail({errc::closed, "the server was destroyed"});
+    for (const auto& [link, gated] : open) {
+      if (is_linked() && link->mailbox() == loop_->mailbox())
+        link->close_now({errc::closed, "the server was destroyed"});
       else
-        each->close();
+        link->close();
+      if (gated)
+        gated->gate.close();
     }
     if (is_linked()) {
       unlink();
-      loop_->settle();
+      loop_->run_pending_tasks();
     }
   }
 
 private:
-  void evict() override { stop_listening(); }
+  /// Stands between the acceptor and a channel on another engine, so that `destroy` can wait for
+  /// that engine's callbacks. Channels on the server's own engine need no such thing, since the
+  /// server is destroyed on that engine's thread.
+  struct gated_owner final : channel_owner {
+    explicit gated_owner(std::shared_ptr<acceptor> behind) noexcept : server(std::move(behind)) {}
+
+    void on_established(channel& opened) override {
+      gate.run([&] { server->on_established(opened); });
+    }
+    void on_request(request call) override {
+      gate.run([&] { server->on_request(std::move(call)); });
+    }
+    void on_closed(channel& closed) override {
+      gate.run([&] { server->report_closed(closed); });
+      server->forget(closed);
+    }
+
+    std::shared_ptr<acceptor> server;
+    callback_gate gate;
+  };
+
+  struct member {
+    std::shared_ptr<channel> link;
+    std::shared_ptr<gated_owner> gated; ///< Null on the server's own engine.
+  };
+
+  void on_engine_shutdown() override { stop_listening(); }
 
   void admit_arrivals() {
     const std::shared_ptr<acceptor> keep = shared_from_this();
@@ -79,9 +110,10 @@ private:
   void admit(std::unique_ptr<fabric::connect_request> peer) {
     event_loop* target = loop_;
     if (admitted_ >= options_.max_connections) {
-      loop_->log(log_level::warning,
-                 fmt::format("refused {}: the limit of {} connections is reached",
-                             peer->peer().to_string(), options_.max_connections));
+      loop_->log_limited(log_level::warning,
+                         fmt::format("refused {}: the limit of {} connections is reached",
+                                     peer->peer().to_string(), options_.max_connections));
+      peer->reject(fabric::server_full_private_data());
       target = nullptr;
     } else if (options_.on_accept) {
       engine* chosen = options_.on_accept(peer->peer());
@@ -104,13 +136,15 @@ private:
   }
 
   void open(event_loop& loop, fabric::connect_request& peer) {
-    const auto opened = std::make_shared<channel>(loop, shared_from_this(), options_.transport,
-                                                  nullptr, options_.stall_timeout);
+    const auto gated = &loop == loop_ ? nullptr : std::make_shared<gated_owner>(shared_from_this());
+    const auto owner = gated ? gated : std::shared_ptr<channel_owner>(shared_from_this());
+    const auto opened = std::make_shared<channel>(loop, owner, options_.transport,
+                                                  channel::role::server, options_.stall_timeout);
     {
       const std::scoped_lock lock(mutex_);
       if (stopped_)
         return;
-      channels_.emplace(opened.get(), opened);
+      members_.emplace(opened.get(), member{opened, gated});
     }
     opened->accept(peer);
   }
@@ -126,24 +160,34 @@ private:
   }
 
   void on_closed(channel& closed) override {
-    {
-      const std::scoped_lock lock(mutex_);
-      channels_.erase(&closed);
-    }
+    report_closed(closed);
+    forget(closed);
+  }
+
+  /// After `on_close`, so that `destroy` still finds the channel while that hook runs.
+  void forget(channel& closed) {
+    const std::scoped_lock lock(mutex_);
+    members_.erase(&closed);
+  }
+
+  void report_closed(channel& closed) {
     --admitted_;
     if (stopped_)
       return;
     const error& cause = closed.cause();
     const bool ordinary = cause == errc::connection_lost || cause == errc::closed;
-    closed.loop().log(ordinary ? log_level::debug : log_level::warning,
-                      fmt::format("{} {}: {}",
-                                  closed.was_established() ? "lost" : "could not accept",
-                                  closed.info().peer.to_string(), cause.detail()));
+    const std::string line =
+        fmt::format("{} {}: {}", closed.was_established() ? "lost" : "could not accept",
+                    closed.info().peer.to_string(), cause.detail());
+    if (ordinary)
+      closed.loop().log(log_level::debug, line);
+    else
+      closed.loop().log_limited(log_level::warning, line);
     if (options_.on_close && closed.was_established())
-      options_.on_close(closed.handle(), cause);
+      closed.loop().guard([&] { options_.on_close(closed.handle(), cause); });
   }
 
-  event_loop* loop_; ///< Valid while this is among its residents.
+  event_loop* loop_; ///< Valid while this is among its shutdown hooks.
   url address_;
   request_handler on_request_;
   server_options options_;
@@ -155,7 +199,7 @@ private:
   std::atomic<bool> stopped_{false};
   std::atomic<std::size_t> admitted_{0};
   std::mutex mutex_;
-  std::unordered_map<channel*, std::shared_ptr<channel>> channels_;
+  std::unordered_map<channel*, member> members_;
 };
 
 } // namespace detail

@@ -24,6 +24,22 @@ inline bool is_plain_message(std::span<const std::byte> bytes) noexcept {
          are_four_zero_words(bytes.data() + 12);
 }
 
+inline header load_plain_header(std::span<const std::byte> bytes) noexcept {
+  header loaded;
+  loaded.xid = load32(bytes.data());
+  loaded.version = protocol_version;
+  loaded.credits = load32(bytes.data() + 8);
+  loaded.size = min_header_size;
+  return loaded;
+}
+
+/// Writes the header of such a message, and returns where its RPC message goes.
+inline std::byte* store_plain_header(std::byte* to, std::uint32_t xid,
+                                     std::uint32_t credits) noexcept {
+  std::memset(store32(store32(store32(to, xid), protocol_version), credits), 0, 16);
+  return to + min_header_size;
+}
+
 /// An RPC reply in whole words that says SUCCESS, with an empty AUTH_NONE verifier: its last four
 /// header words are zero too.
 inline bool is_plain_success(std::span<const std::byte> bytes) noexcept {

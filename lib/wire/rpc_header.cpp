@@ -14,14 +14,16 @@ constexpr std::uint32_t msg_accepted = 0;
 constexpr std::uint32_t msg_denied = 1;
 
 status decode_auth(cursor& in, auth& out) noexcept {
-  out.flavor = auth_flavor{in.word()};
-  const std::uint32_t length = in.word();
+  const std::byte* fields = in.position();
+  if (!in.skip(8, 1))
+    return status::truncated;
+  out.flavor = auth_flavor{load32(fields)};
+  const std::uint32_t length = load32(fields + 4);
   if (length > max_auth_size)
     return status::bad_auth;
-  const std::byte* body = in.position();
-  if (!in.skip(padded(length), 1) || in.truncated())
+  if (!in.skip(padded(length), 1))
     return status::truncated;
-  out.body = {body, length};
+  out.body = {fields + 8, length};
   return status::ok;
 }
 
@@ -45,20 +47,24 @@ bool has_version_range(const reply_header& fields) noexcept {
 } // namespace
 
 status decode(std::span<const std::byte> bytes, call_header& out) noexcept {
+  constexpr std::size_t through_version = 12;
+  constexpr std::size_t through_procedure = 24;
+  const auto word = [&](std::size_t index) { return load32(bytes.data() + (4 * index)); };
   out = {};
-  cursor in(bytes);
-  out.xid = in.word();
-  const auto type = direction{in.word()};
-  const std::uint32_t version = in.word();
-  if (in.truncated())
+  if (bytes.size() >= 4)
+    out.xid = word(0);
+  if (bytes.size() < through_version)
     return status::truncated;
-  if (type != direction::call)
+  if (direction{word(1)} != direction::call)
     return status::bad_value;
-  if (version != rpc_version)
+  if (word(2) != rpc_version)
     return status::bad_version;
-  out.program = in.word();
-  out.version = in.word();
-  out.procedure = in.word();
+  if (bytes.size() < through_procedure)
+    return status::truncated;
+  out.program = word(3);
+  out.version = word(4);
+  out.procedure = word(5);
+  cursor in(bytes.subspan(through_procedure));
   const status result = decode_auth(in, out.credential);
   return result == status::ok ? decode_auth(in, out.verifier) : result;
 }

@@ -11,6 +11,7 @@
 #include <rpcrdma/error.hpp>
 #include <rpcrdma/wire.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -70,8 +71,8 @@ enum class fault : std::uint16_t {
 inline constexpr std::size_t tagged_header_size = 16;
 inline constexpr std::size_t untagged_header_size = 20;
 inline constexpr std::size_t crc_size = 4;
-/// What we put in one FPDU: whole cache lines, within the 64768-byte ULPDU of RFC 5044. A peer may
-/// use all that the length field can count, as Linux siw does on loopback.
+/// The most that we put in one FPDU: whole cache lines, within the 64768-byte ULPDU of RFC 5044. A
+/// peer may use all that the length field can count, as Linux siw does on loopback.
 inline constexpr std::size_t max_segment_payload = 64704;
 
 constexpr std::size_t header_size(opcode op) noexcept {
@@ -79,6 +80,14 @@ constexpr std::size_t header_size(opcode op) noexcept {
 }
 constexpr std::size_t trailer_size(std::size_t payload) noexcept {
   return wire::padded(payload) - payload + crc_size;
+}
+
+/// The payload with which an FPDU fills a TCP segment of `mss` bytes, and so has the MULPDU of
+/// RFC 5044, section 4.5. A peer need not take more. The MULPDU is never below 128.
+constexpr std::size_t payload_for_mss(opcode op, std::size_t mss) noexcept {
+  constexpr std::size_t shortest_limit = 136;
+  const std::size_t longest_fpdu = std::max(mss - (mss % 4), shortest_limit);
+  return std::min(longest_fpdu - header_size(op) - crc_size, max_segment_payload);
 }
 
 /// One DDP segment. Its model and queue follow from the opcode.

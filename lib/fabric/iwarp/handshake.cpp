@@ -26,9 +26,11 @@ bool send_mpa(const descriptor& socket, const mpa_frame& frame) {
   return ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
 }
 
-void send_rejection(const descriptor& socket, const mpa_frame& request) {
+void send_rejection(const descriptor& socket, const mpa_frame& request,
+                    std::span<const std::byte> private_data) {
   mpa_frame reply = make_reply(request, false);
   reply.rejected = true;
+  reply.private_data.assign(private_data.begin(), private_data.end());
   send_mpa(socket, reply);
 }
 

@@ -29,6 +29,7 @@ private:
 
 /// Sends the first bytes on a socket, for which it always has room. False if the peer has gone.
 bool send_mpa(const descriptor& socket, const mpa_frame& frame);
-void send_rejection(const descriptor& socket, const mpa_frame& request);
+void send_rejection(const descriptor& socket, const mpa_frame& request,
+                    std::span<const std::byte> private_data = {});
 
 } // namespace rpcrdma::fabric::iwarp

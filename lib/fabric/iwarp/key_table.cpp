@@ -12,7 +12,7 @@ namespace rpcrdma::fabric::iwarp {
 key_table::secret key_table::random_secret() {
   secret drawn{};
   if (::getentropy(drawn.data(), sizeof drawn) != 0)
-    throw exception(errc::fabric_failure, "getentropy: " + detail::errno_text(errno));
+    throw exception(errc::fabric_failure, "getentropy: " + posix::errno_text(errno));
   return drawn;
 }
 

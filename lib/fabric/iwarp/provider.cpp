@@ -33,6 +33,10 @@ public:
     return accepted;
   }
 
+  void reject(std::span<const std::byte> private_data) override {
+    send_rejection(std::exchange(socket_, {}), request_, private_data);
+  }
+
 private:
   descriptor socket_;
   endpoint peer_;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/iwarp/forecast.hpp"
+#include "fabric/iwarp/response_prediction.hpp"
 
 #include <algorithm>
 #include <vector>
@@ -13,7 +13,7 @@ std::span<std::byte> bytes_of(const iovec& piece) noexcept {
 
 } // namespace
 
-forecast::forecast(receiver& in, receiver::staging_area staging) noexcept
+response_prediction::response_prediction(receiver& in, receiver::staging_area staging) noexcept
     : in_(&in), staging_(staging) {
   std::span<std::byte> payload = in.prepare(staging).direct;
   std::span<std::byte> rest = in.unannounced();
@@ -29,12 +29,12 @@ forecast::forecast(receiver& in, receiver::staging_area staging) noexcept
   }
 }
 
-void forecast::add(std::span<std::byte> piece) noexcept {
+void response_prediction::add(std::span<std::byte> piece) noexcept {
   pieces_[used_++] = {piece.data(), piece.size()};
   size_ += piece.size();
 }
 
-bool forecast::commit(std::size_t count) {
+bool response_prediction::commit(std::size_t count) {
   for (std::size_t next = 0; count != 0 && !in_->has_stopped(); next += 2) {
     const std::span<std::byte> payload = bytes_of(pieces_[next]);
     const std::span<std::byte> between = bytes_of(pieces_[next + 1]);
@@ -52,7 +52,8 @@ bool forecast::commit(std::size_t count) {
   return true;
 }
 
-[[gnu::cold]] void forecast::take_in_again(std::span<const iovec> misplaced, std::size_t count) {
+[[gnu::cold]] void response_prediction::take_in_again(std::span<const iovec> misplaced,
+                                                      std::size_t count) {
   std::vector<std::byte> saved;
   saved.reserve(count);
   for (const iovec& piece : misplaced) {

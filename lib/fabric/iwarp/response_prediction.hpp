@@ -20,13 +20,13 @@
 namespace rpcrdma::fabric::iwarp {
 
 /// Lasts for one read. No I/O.
-class forecast {
+class response_prediction {
 public:
   /// Needs `in.unannounced()` not to be empty.
-  forecast(receiver& in, receiver::staging_area staging) noexcept;
-  forecast(const forecast&) = delete;
-  forecast& operator=(const forecast&) = delete;
-  ~forecast() = default;
+  response_prediction(receiver& in, receiver::staging_area staging) noexcept;
+  response_prediction(const response_prediction&) = delete;
+  response_prediction& operator=(const response_prediction&) = delete;
+  ~response_prediction() = default;
 
   /// Where the next bytes of the stream go.
   [[nodiscard]] std::span<iovec> pieces() noexcept { return std::span(pieces_).first(used_); }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/iwarp/socket.hpp"
 
-#include "fabric/iwarp/tcp_port_holder.hpp"
+#include <rpcrdma/diagnostics.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -13,15 +13,10 @@ namespace {
 
 bool is_ipv6(const endpoint& address) noexcept { return address.data()->sa_family == AF_INET6; }
 
-bool is_loopback(const endpoint& address) {
-  const std::string host = address.host();
-  return host.starts_with("127.") || host == "::1";
-}
-
 void set_option(const descriptor& socket, int level, int name, int value) {
   if (::setsockopt(socket.get(), level, name, &value, sizeof value) != 0)
     throw exception(errc::fabric_failure, fmt::format("cannot set option {} of an iWARP socket: {}",
-                                                      name, detail::errno_text(errno)));
+                                                      name, posix::errno_text(errno)));
 }
 
 void set_tos(const descriptor& socket, const endpoint& address, std::optional<std::uint8_t> tos) {
@@ -37,7 +32,7 @@ descriptor open_socket(const endpoint& address) {
   if (const int number = errno; !socket)
     throw exception(number == EAFNOSUPPORT ? errc::unsupported : errc::fabric_failure,
                     fmt::format("cannot open a socket for {}: {}{}", url_of(address),
-                                detail::errno_text(number),
+                                posix::errno_text(number),
                                 number == EMFILE ? "; raise the limit with `ulimit -n`" : ""));
   return socket;
 }
@@ -48,15 +43,14 @@ error bind_error(const char* action, const endpoint& local, int number) {
   };
   switch (number) {
   case EADDRINUSE:
-    return because(errc::address_in_use, fmt::format("port {} in use: {}", local.port(),
-                                                     describe_tcp_port_holder(local)));
+    return because(errc::address_in_use, describe_tcp_port_in_use(local));
   case EADDRNOTAVAIL:
     return because(errc::bad_address, "no interface of this host has that address");
   case EACCES:
     return because(errc::fabric_failure,
                    "permission denied; a port below 1024 needs CAP_NET_BIND_SERVICE");
   default:
-    return because(errc::fabric_failure, detail::errno_text(number));
+    return because(errc::fabric_failure, posix::errno_text(number));
   }
 }
 
@@ -75,11 +69,11 @@ error connect_error(const endpoint& peer, int number) {
   case ENETDOWN:
   case EHOSTDOWN:
   case EADDRNOTAVAIL:
-    return because(errc::no_route, fmt::format("no route ({})", detail::errno_text(number)));
+    return because(errc::no_route, fmt::format("no route ({})", posix::errno_text(number)));
   case ETIMEDOUT:
     return because(errc::timed_out, "the host does not answer");
   default:
-    return because(errc::fabric_failure, detail::errno_text(number));
+    return because(errc::fabric_failure, posix::errno_text(number));
   }
 }
 
@@ -88,8 +82,9 @@ void bind_source(const descriptor& socket, const endpoint& source, const endpoin
     throw exception(errc::bad_address,
                     fmt::format("cannot connect to {} from {}: one is IPv4 and the other IPv6",
                                 url_of(peer), source.host()));
-  if (source.port() == 0)
-    set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  // This only saves ports, so an emulator that lacks it is no reason to fail.
+  if (const int on = 1; source.port() == 0)
+    ::setsockopt(socket.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on);
   if (::bind(socket.get(), source.data(), source.size()) != 0)
     throw exception(bind_error("connect from", source, errno));
 }
@@ -152,6 +147,18 @@ endpoint local_address(const descriptor& socket) noexcept {
   socklen_t size = sizeof storage;
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   return ::getsockname(socket.get(), address, &size) == 0 ? endpoint(*address) : endpoint();
+}
+
+std::size_t effective_mss(const descriptor& socket) noexcept {
+  int mss = 0;
+  socklen_t size = sizeof mss;
+  const bool known = ::getsockopt(socket.get(), IPPROTO_TCP, TCP_MAXSEG, &mss, &size) == 0;
+  return known && mss > 0 ? static_cast<std::size_t>(mss) : TCP_MSS_DEFAULT;
+}
+
+bool is_loopback(const endpoint& address) {
+  const std::string host = address.host();
+  return host.starts_with("127.") || host == "::1";
 }
 
 } // namespace rpcrdma::fabric::iwarp

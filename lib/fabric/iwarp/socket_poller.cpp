@@ -5,15 +5,15 @@
 
 namespace rpcrdma::fabric::iwarp {
 
-void socket_poller::favourite::watch_again() {
+void socket_poller::busy_socket::watch_again() {
   if (std::exchange(streak, 0) >= busy_streak)
     socket->set_watched(true);
 }
 
 void socket_poller::note_activity(polled_socket& socket) {
-  auto* place = std::ranges::find(favourites_, &socket, &favourite::socket);
-  if (place == favourites_.end()) {
-    place = std::ranges::min_element(favourites_, {}, &favourite::last_active);
+  auto* place = std::ranges::find(busy_sockets_, &socket, &busy_socket::socket);
+  if (place == busy_sockets_.end()) {
+    place = std::ranges::min_element(busy_sockets_, {}, &busy_socket::last_active);
     if (place->socket != nullptr) {
       crowded_until_ = pass_ + crowded_period;
       arm();
@@ -25,7 +25,7 @@ void socket_poller::note_activity(polled_socket& socket) {
 
 void socket_poller::remove(const polled_socket& socket) noexcept {
   --sockets_;
-  for (favourite& entry : favourites_)
+  for (busy_socket& entry : busy_sockets_)
     if (entry.socket == &socket)
       entry = {};
 }
@@ -38,7 +38,7 @@ std::size_t socket_poller::poll() {
   std::size_t tried = 0;
   std::size_t active = 0;
   if (++pass_ >= crowded_until_) {
-    for (favourite& entry : favourites_) {
+    for (busy_socket& entry : busy_sockets_) {
       if (entry.socket != nullptr) {
         ++tried;
         active += try_directly(entry) ? 1U : 0U;
@@ -51,12 +51,12 @@ std::size_t socket_poller::poll() {
 }
 
 bool socket_poller::arm() {
-  for (favourite& entry : favourites_)
+  for (busy_socket& entry : busy_sockets_)
     entry.watch_again();
   return true;
 }
 
-bool socket_poller::try_directly(favourite& entry) {
+bool socket_poller::try_directly(busy_socket& entry) {
   const bool active = entry.socket->try_io();
   if (entry.socket == nullptr)
     return true; // It has closed.

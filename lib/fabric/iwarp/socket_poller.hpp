@@ -50,7 +50,7 @@ private:
   /// How many direct tries must succeed before leaving the epoll set is worth its system calls.
   static constexpr std::uint64_t busy_streak = 16;
 
-  struct favourite {
+  struct busy_socket {
     polled_socket* socket = nullptr;
     std::uint64_t last_active = 0;
     std::uint64_t streak = 0;
@@ -60,10 +60,10 @@ private:
 
   std::size_t poll() override;
   bool arm() override;
-  bool try_directly(favourite& entry);
+  bool try_directly(busy_socket& entry);
 
   event_loop* loop_;
-  std::array<favourite, 4> favourites_{};
+  std::array<busy_socket, 4> busy_sockets_{};
   std::size_t sockets_ = 0;
   std::uint64_t pass_ = 1;
   std::uint64_t crowded_until_ = 0;

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/iwarp/stream.hpp"
 
-#include "fabric/iwarp/forecast.hpp"
+#include "fabric/iwarp/response_prediction.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 
 namespace rpcrdma::fabric::iwarp {
@@ -18,6 +19,10 @@ constexpr std::size_t staged_bytes_per_turn = receiver::staging_size;
 constexpr std::size_t iovecs_per_turn = 512;
 /// A longer run of Sends leaves in parts, so that the peer works on one while we make the next.
 constexpr std::size_t sends_per_batch = 32;
+/// The MSS can change, and asking for it is a system call. So we ask after this many bytes, and a
+/// short send counts for `least_per_send`.
+constexpr std::size_t bytes_per_mss_check = std::size_t{1} << 20U;
+constexpr std::size_t least_per_send = bytes_per_mss_check / 64;
 
 ssize_t receive_into(const descriptor& socket, std::span<iovec> pieces) noexcept {
   msghdr message{};
@@ -34,13 +39,13 @@ ssize_t receive_into(const descriptor& socket, const receiver::destination& to) 
   return receive_into(socket, pieces);
 }
 
-ssize_t send_from(const descriptor& socket, std::span<iovec> pieces) noexcept {
+ssize_t send_from(const descriptor& socket, std::span<iovec> pieces, int flags) noexcept {
   if (pieces.size() == 1)
-    return ::send(socket.get(), pieces[0].iov_base, pieces[0].iov_len, MSG_NOSIGNAL);
+    return ::send(socket.get(), pieces[0].iov_base, pieces[0].iov_len, flags);
   msghdr message{};
   message.msg_iov = pieces.data();
   message.msg_iovlen = pieces.size();
-  return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL);
+  return ::sendmsg(socket.get(), &message, flags);
 }
 
 } // namespace
@@ -64,7 +69,7 @@ bool stream::revoke(pin& /*memory*/, remote_key key, completion& /*done*/) {
     loop_->count(detail::stat::local_invalidations);
   if (state_ == state::open && (receiver_.is_writing(key) || transmitter_.is_reading(key))) {
     send_terminate(fault::invalid_stag, {});
-    lose(errc::access_violation, "the peer was still using a key when it was revoked");
+    fail_connection(errc::access_violation, "the peer was still using a key when it was revoked");
   }
   return true;
 }
@@ -108,8 +113,9 @@ stream::start_sending(std::size_t size, std::optional<remote_key> invalidate, co
   while (is_full() && transmit()) {
   }
   if (is_full() && send_errno_ == 0)
-    lose(errc::protocol_violation,
-         fmt::format("the peer ignores its credits, and has left {} Sends unread", max_sends_));
+    fail_connection(
+        errc::protocol_violation,
+        fmt::format("the peer ignores its credits, and has left {} Sends unread", max_sends_));
   return !is_full() && state_ == state::open;
 }
 
@@ -125,7 +131,7 @@ void stream::read(const pin& sink, std::size_t offset, wire::segment remote, com
   if (state_ != state::open)
     return;
   if (reads_.depth() == 0) {
-    lose(errc::protocol_violation, "an RDMA Read is needed, but the peer's IRD is 0");
+    fail_connection(errc::protocol_violation, "an RDMA Read is needed, but the peer's IRD is 0");
     return;
   }
   reads_.post(sink.bytes.subspan(offset, remote.length), remote, done);
@@ -174,7 +180,7 @@ void stream::on_task() {
     // The peer's last Sends, or its Terminate, may be waiting behind the reset.
     while (receive()) {
     }
-    lose(errc::connection_lost, detail::errno_text(send_errno_));
+    fail_connection(errc::connection_lost, posix::errno_text(send_errno_));
   }
   if (state_ == state::broken) {
     state_ = state::closed;
@@ -190,11 +196,11 @@ bool stream::receive() {
     for (bool more = true; more && state_ == state::open && total < bytes_per_turn &&
                            staged < staged_bytes_per_turn;) {
       std::size_t count = 0;
-      if (forecasts_ && !receiver_.unannounced().empty()) {
-        forecast guess(receiver_, poller_->staging());
+      if (predicts_ && !receiver_.unannounced().empty()) {
+        response_prediction guess(receiver_, poller_->staging());
         count = received(receive_into(socket_, guess.pieces()));
         more = count == guess.size();
-        forecasts_ = guess.commit(count);
+        predicts_ = guess.commit(count);
       } else {
         const auto to = receiver_.prepare(poller_->staging());
         count = received(receive_into(socket_, to));
@@ -207,7 +213,7 @@ bool stream::receive() {
     }
   } catch (...) {
     // The rest of the staged bytes are gone, and with them our place in the stream.
-    lose(errc::fabric_failure, "an exception cut short the handling of a message");
+    fail_connection(errc::fabric_failure, "an exception cut short the handling of a message");
     throw;
   }
   if (total != 0 && !transmitter_.idle())
@@ -220,9 +226,9 @@ std::size_t stream::received(ssize_t result) {
   if (result > 0)
     return static_cast<std::size_t>(result);
   if (result == 0)
-    lose(errc::connection_lost, "the peer closed it");
+    fail_connection(errc::connection_lost, "the peer closed it");
   else if (!is_transient(errno))
-    lose(errc::connection_lost, detail::errno_text(errno));
+    fail_connection(errc::connection_lost, posix::errno_text(errno));
   return 0;
 }
 
@@ -231,9 +237,16 @@ std::size_t stream::received(ssize_t result) {
   if (transmitter_.idle() || !may_transmit() || send_errno_ != 0)
     return false;
   std::array<iovec, iovecs_per_turn> room; // NOLINT(*-member-init): `gather` fills what it uses.
-  const ssize_t result = send_from(socket_, transmitter_.gather(room, bytes_per_turn));
+  // MSG_EOR makes the next bytes start a TCP segment, on which `gather` counts when it has CRCs.
+  const int flags = transmitter_.uses_crc() ? MSG_NOSIGNAL | MSG_EOR : MSG_NOSIGNAL;
+  const ssize_t result = send_from(socket_, transmitter_.gather(room, bytes_per_turn), flags);
   if (result > 0) {
     transmitter_.advance(static_cast<std::size_t>(result));
+    sent_since_mss_check_ += std::max(static_cast<std::size_t>(result), least_per_send);
+    if (sent_since_mss_check_ >= bytes_per_mss_check) {
+      sent_since_mss_check_ = 0;
+      transmitter_.set_mss(effective_mss(socket_));
+    }
   } else if (!is_transient(errno)) {
     send_errno_ = errno;
     task_.schedule();
@@ -274,11 +287,11 @@ void stream::on_send(std::span<const std::byte> bytes, std::optional<remote_key>
 
 void stream::on_fault(fault cause, std::span<const std::byte> offender) {
   send_terminate(cause, offender);
-  lose(classify(cause), "the peer sent " + describe(cause));
+  fail_connection(classify(cause), "the peer sent " + describe(cause));
 }
 
 void stream::on_terminate(fault cause) {
-  lose(classify(cause), "the peer ended it, reporting " + describe(cause));
+  fail_connection(classify(cause), "the peer ended it, reporting " + describe(cause));
 }
 
 // Ending.
@@ -287,7 +300,7 @@ void stream::wait_for(std::uint32_t events) {
   try {
     watch_.set(socket_.get(), events);
   } catch (const std::system_error& failure) {
-    lose(errc::fabric_failure, failure.what());
+    fail_connection(errc::fabric_failure, failure.what());
   }
 }
 
@@ -299,7 +312,7 @@ void stream::send_terminate(fault cause, std::span<const std::byte> offender) {
   ::send(socket_.get(), frame.data(), encode_terminate(frame, cause, offender), MSG_NOSIGNAL);
 }
 
-[[gnu::cold, gnu::noinline]] void stream::lose(errc code, std::string_view cause) {
+[[gnu::cold, gnu::noinline]] void stream::fail_connection(errc code, std::string_view cause) {
   fail({code, fmt::format("lost the connection with {}: {}", url_of(properties_.peer), cause)});
 }
 
@@ -315,7 +328,7 @@ void stream::fail(error cause) {
 void stream::close() noexcept {
   receiver_.stop();
   transmitter_.abandon();
-  nudge_timer_.cancel();
+  empty_write_timer_.cancel();
   watch_.stop();
   if (socket_)
     poller_->remove(*this);

@@ -59,9 +59,10 @@ private:
   void send_request();
   void read_reply();
   void send_reply();
+  [[nodiscard]] bool needs_crc() const;
   void establish();
   void send_rtr(ready_to_receive kind);
-  void nudge();
+  void send_empty_write();
   void fail_to_connect(errc code, std::string_view cause);
 
   bool try_io() override;
@@ -83,7 +84,7 @@ private:
 
   void wait_for(std::uint32_t events);
   void send_terminate(fault cause, std::span<const std::byte> offender);
-  void lose(errc code, std::string_view cause);
+  void fail_connection(errc code, std::string_view cause);
   void fail(error cause);
   void close() noexcept;
 
@@ -99,9 +100,10 @@ private:
   std::uint32_t max_sends_;
   state state_ = state::connecting;
   bool watched_ = true;
-  bool forecasts_ = true; ///< Until one is wrong.
-  bool backlog_ = false;  ///< Bytes are left over, and wait for the socket to be writable.
-  int send_errno_ = 0;    ///< Reported once all that arrived before it has been read.
+  bool predicts_ = true; ///< Until one is wrong.
+  bool backlog_ = false; ///< Bytes are left over, and wait for the socket to be writable.
+  int send_errno_ = 0;   ///< Reported once all that arrived before it has been read.
+  std::size_t sent_since_mss_check_ = 0;
   error failure_;
 
   descriptor socket_;
@@ -114,11 +116,11 @@ private:
   mpa_frame ours_;
   mpa_frame theirs_;
   mpa_reader reply_reader_{mpa_kind::reply};
-  std::chrono::milliseconds nudge_delay_{10};
+  std::chrono::milliseconds empty_write_delay_{10};
 
   detail::watch watch_;
   detail::task task_;
-  detail::timer nudge_timer_;
+  detail::timer empty_write_timer_;
 };
 
 } // namespace rpcrdma::fabric::iwarp

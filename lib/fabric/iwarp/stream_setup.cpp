@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/iwarp/stream.hpp"
+#include "fabric/rejection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma::fabric::iwarp {
 namespace {
 
 /// An empty Write or Read names no memory, but some adapters refuse STag 0 even there.
 constexpr remote_key placeholder_stag{1};
-constexpr std::chrono::seconds max_nudge_delay{3};
+constexpr std::chrono::seconds max_empty_write_delay{3};
 
 } // namespace
 
@@ -18,7 +19,8 @@ stream::stream(socket_poller& poller, const endpoint& peer, const queue_pair_opt
       keys_(key_table::random_secret()), reads_(transmitter_),
       receiver_(*this, keys_, reads_, transmitter_, options.receive_size),
       watch_(*loop_, [this](std::uint32_t ready) { on_ready(ready); }),
-      task_(*loop_, [this] { on_task(); }), nudge_timer_(*loop_, [this] { nudge(); }) {
+      task_(*loop_, [this] { on_task(); }),
+      empty_write_timer_(*loop_, [this] { send_empty_write(); }) {
   const bool windows = options.registration != registration::region;
   properties_.peer = peer;
   properties_.device = "iwarp";
@@ -43,8 +45,8 @@ void stream::accept(descriptor socket, mpa_frame request, const queue_pair_optio
   socket_ = std::move(socket);
   poller_->add();
   theirs_ = std::move(request);
-  ours_ = make_reply(theirs_, options.crc);
   properties_.local = local_address(socket_);
+  ours_ = make_reply(theirs_, options.crc || needs_crc());
   state_ = state::accepting;
   task_.schedule();
   try {
@@ -60,6 +62,7 @@ void stream::send_request() {
     return;
   }
   properties_.local = local_address(socket_);
+  ours_.crc = ours_.crc || needs_crc();
   ours_.private_data = events_->on_prepared();
   if (!send_mpa(socket_, ours_)) {
     fail_to_connect(errc::refused, "the listener closed the connection");
@@ -85,7 +88,8 @@ void stream::read_reply() {
     break;
   }
   if (theirs_.rejected) {
-    fail_to_connect(errc::refused, "connection refused; the listener rejected it");
+    fail_to_connect(errc::refused, fmt::format("connection refused; {}",
+                                               describe_rejection(theirs_.private_data)));
     return;
   }
   if (const char* feature = unsupported_feature(theirs_)) {
@@ -103,7 +107,7 @@ void stream::read_reply() {
 void stream::send_reply() {
   ours_.private_data = events_->on_prepared();
   if (!send_mpa(socket_, ours_)) {
-    lose(errc::connection_lost, "the peer left before it was accepted");
+    fail_connection(errc::connection_lost, "the peer left before it was accepted");
     return;
   }
   wait_for(EPOLLIN);
@@ -111,15 +115,22 @@ void stream::send_reply() {
     establish();
 }
 
+// RFC 5044, section 4.4, asks for CRCs unless the path protects the data as well in another way,
+// since TCP's checksum is weak. Between two loopback addresses the bytes never leave memory.
+bool stream::needs_crc() const {
+  return !is_loopback(properties_.local) || !is_loopback(properties_.peer);
+}
+
 void stream::establish() {
   const stream_terms terms = agree(ours_, theirs_);
   transmitter_.use_crc(terms.crc);
+  transmitter_.set_mss(effective_mss(socket_));
   receiver_.use_crc(terms.crc);
   reads_.set_depth(terms.ord);
   state_ = state::open;
   if (ours_.kind == mpa_kind::request) {
     send_rtr(terms.rtr);
-    nudge_timer_.set(loop_->now() + nudge_delay_);
+    empty_write_timer_.set(loop_->now() + empty_write_delay_);
   } else if (terms.rtr == ready_to_receive::send) {
     receiver_.expect_send_rtr();
   }
@@ -136,13 +147,13 @@ void stream::send_rtr(ready_to_receive kind) {
 
 // Linux siw sends its Reply before it listens for data, and overlooks what lands in between until
 // more arrives. So while the responder stays silent, it gets a few empty Writes.
-void stream::nudge() {
+void stream::send_empty_write() {
   if (receiver_.has_heard())
     return;
   send_rtr(ready_to_receive::write);
-  nudge_delay_ *= 4;
-  if (nudge_delay_ <= max_nudge_delay)
-    nudge_timer_.set(loop_->now() + nudge_delay_);
+  empty_write_delay_ *= 4;
+  if (empty_write_delay_ <= max_empty_write_delay)
+    empty_write_timer_.set(loop_->now() + empty_write_delay_);
 }
 
 void stream::fail_to_connect(errc code, std::string_view cause) {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/iwarp/tcp_listener.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 namespace rpcrdma::fabric::iwarp {
@@ -34,7 +34,7 @@ tcp_listener::tcp_listener(event_loop& loop, const endpoint& local, const listen
 
 void tcp_listener::accept_some() {
   // Only now is a newcomer known to be waiting, so only now may another have to give way.
-  if ((starved_ || pending_.size() >= max_handshakes) && !make_way() && !starved_) {
+  if ((starved_ || pending_.size() >= max_handshakes) && !drop_oldest_handshake() && !starved_) {
     pause();
     return;
   }
@@ -54,8 +54,9 @@ bool tcp_listener::accept_one() {
   const bool was_starved = std::exchange(starved_, is_shortage(number));
   if (starved_) {
     if (!was_starved)
-      loop_->log(log_level::warning, fmt::format("cannot accept on {} for now: {}", url_of(local_),
-                                                 detail::errno_text(number)));
+      loop_->log_limited(log_level::warning,
+                         fmt::format("cannot accept on {} for now: {}", url_of(local_),
+                                     posix::errno_text(number)));
     pause();
   }
   if (!accepted)
@@ -64,17 +65,17 @@ bool tcp_listener::accept_one() {
     pending_.emplace_back(*this, std::move(accepted), endpoint(*peer));
   } catch (const std::system_error& failure) {
     loop_->count(detail::stat::connections_refused);
-    loop_->log(log_level::warning, failure.what());
+    loop_->log_limited(log_level::warning, failure.what());
     return false;
   }
   pending_.back().position = std::prev(pending_.end());
   return true;
 }
 
-bool tcp_listener::make_way() {
+bool tcp_listener::drop_oldest_handshake() {
   if (pending_.empty() || loop_->now() - pending_.front().start < grace)
     return false;
-  turn_away(pending_.front(), "it has sent no MPA Request, and others are waiting");
+  reject(pending_.front(), "it has sent no MPA Request, and others are waiting");
   return true;
 }
 
@@ -93,14 +94,14 @@ void tcp_listener::read_request_of(handshake& pending) {
     retire(pending);
     return;
   case mpa_reader::progress::not_mpa:
-    turn_away(pending, "it sent no MPA Request; it may be using plain TCP");
+    reject(pending, "it sent no MPA Request; it may be using plain TCP");
     return;
   case mpa_reader::progress::complete:
     break;
   }
   if (const char* feature = unsupported_feature(request)) {
     send_rejection(pending.socket, request);
-    turn_away(pending, fmt::format("it asks for {}", feature));
+    reject(pending, fmt::format("it asks for {}", feature));
     return;
   }
   descriptor socket = std::move(pending.socket);
@@ -108,10 +109,10 @@ void tcp_listener::read_request_of(handshake& pending) {
   on_arrival_(std::move(socket), pending.peer, std::move(request));
 }
 
-void tcp_listener::turn_away(handshake& pending, std::string_view why) {
+void tcp_listener::reject(handshake& pending, std::string_view why) {
   loop_->count(detail::stat::connections_refused);
-  loop_->log(log_level::info,
-             fmt::format("{} turned {} away: {}", url_of(local_), pending.peer.to_string(), why));
+  loop_->log_limited(log_level::info, fmt::format("{} turned {} away: {}", url_of(local_),
+                                                  pending.peer.to_string(), why));
   retire(pending);
 }
 
@@ -129,7 +130,7 @@ void tcp_listener::expire() {
       expiry_.set(deadline);
       return;
     }
-    turn_away(pending_.front(), fmt::format("it sent no MPA Request in {} ms", timeout_.count()));
+    reject(pending_.front(), fmt::format("it sent no MPA Request in {} ms", timeout_.count()));
   }
 }
 

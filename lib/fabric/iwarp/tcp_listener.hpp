@@ -46,10 +46,10 @@ private:
 
   void accept_some();
   bool accept_one();
-  bool make_way();
+  bool drop_oldest_handshake();
   void pause();
   void read_request_of(handshake& pending);
-  void turn_away(handshake& pending, std::string_view why);
+  void reject(handshake& pending, std::string_view why);
   void retire(handshake& pending);
   void expire();
 

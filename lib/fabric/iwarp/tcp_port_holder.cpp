@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/iwarp/tcp_port_holder.hpp"
 
-#include "engine/system_files.hpp"
 #include "fabric/verbs/port_holder.hpp"
+#include "posix/system_files.hpp"
+
+#include <rpcrdma/diagnostics.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <netinet/in.h>
 
 #include <cstring>
@@ -43,7 +46,7 @@ std::set<std::string> listening_sockets(const endpoint& wanted) {
   };
   std::set<std::string> found;
   for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"})
-    for (const std::string& line : detail::lines_of(table)) {
+    for (const std::string& line : posix::lines_of(table)) {
       std::istringstream row(line);
       const std::vector<std::string> columns(std::istream_iterator<std::string>(row), {});
       if (columns.size() > inode_column && columns[state_column] == "0A" && // TCP_LISTEN
@@ -54,11 +57,11 @@ std::set<std::string> listening_sockets(const endpoint& wanted) {
 }
 
 std::string describe_process_with(const std::set<std::string>& sockets) {
-  for (const auto& process : detail::visible_entries("/proc")) {
+  for (const auto& process : posix::visible_entries("/proc")) {
     const std::string pid = process.filename();
     if (pid.find_first_not_of("0123456789") != std::string::npos)
       continue;
-    for (const auto& link : detail::visible_entries(process / "fd"))
+    for (const auto& link : posix::visible_entries(process / "fd"))
       if (std::error_code gone; sockets.contains(std::filesystem::read_symlink(link, gone)))
         return verbs::describe_holding_process(pid);
   }
@@ -66,7 +69,7 @@ std::string describe_process_with(const std::set<std::string>& sockets) {
 }
 
 bool nfsd_listens_on(std::uint16_t port) {
-  const auto listeners = detail::lines_of("/proc/fs/nfsd/portlist");
+  const auto listeners = posix::lines_of("/proc/fs/nfsd/portlist");
   return std::ranges::find(listeners, fmt::format("tcp {}", port)) != listeners.end();
 }
 
@@ -89,3 +92,8 @@ std::string describe_tcp_port_holder(const endpoint& wanted) {
 }
 
 } // namespace rpcrdma::fabric::iwarp
+
+std::string rpcrdma::describe_tcp_port_in_use(const endpoint& wanted) {
+  return fmt::format("port {} in use: {}", wanted.port(),
+                     fabric::iwarp::describe_tcp_port_holder(wanted));
+}

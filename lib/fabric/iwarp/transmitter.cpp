@@ -34,6 +34,7 @@ public:
   [[nodiscard]] bool takes_an_fpdu(std::size_t limit) const noexcept {
     return bytes_ < limit && used_ + 3 <= room_.size();
   }
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
   [[nodiscard]] std::span<iovec> result() const noexcept { return room_.first(used_); }
 
 private:
@@ -47,7 +48,8 @@ private:
 } // namespace
 
 bool transmitter::can_join_run(std::size_t size) const noexcept {
-  return run_.sends < run_.max_sends && end_ + send_size(size) <= run_.limit;
+  return run_.sends < run_.max_sends && size <= max_send_payload_ &&
+         end_ + send_size(size) <= run_.limit;
 }
 
 std::byte* transmitter::join_run(std::size_t size) noexcept {
@@ -71,7 +73,7 @@ std::byte* transmitter::send(std::size_t size, std::optional<remote_key> invalid
                               .msn = ++send_msn_,
                               .payload = size};
   ++waiting_sends_;
-  if (size <= max_segment_payload)
+  if (size <= max_send_payload_)
     return append(header, nullptr, ending::send, done);
   long_send_bytes_.resize(std::max(size, long_send_bytes_.size()));
   long_send_ = {header, done};
@@ -113,6 +115,8 @@ std::span<iovec> transmitter::gather(std::span<iovec> room, std::size_t limit) {
   std::byte* head = buffer_.data() + begin_;
   for (std::size_t i = 0; i < queue_.size() && list.takes_an_fpdu(limit); ++i) {
     const fpdu& frame = queue_[i];
+    if (crc_ && i != 0 && splits_trailer(frame, list.bytes()))
+      break;
     std::byte* trailer = head + frame.head_size;
     if (crc_ && i == sealed_) {
       checksum crc;
@@ -164,6 +168,13 @@ void transmitter::abandon() noexcept {
   run_ = {};
 }
 
+/// Whether TCP would cut the FPDU's trailer in two, if the FPDU began `start` bytes after the start
+/// of a segment. Linux siw then reports a wrong CRC, and closes the connection.
+bool transmitter::splits_trailer(const fpdu& frame, std::size_t start) const noexcept {
+  const std::size_t first = start + frame.head_size + frame.payload_size;
+  return (first % mss_) + frame.trailer_size > mss_;
+}
+
 /// Queues one FPDU. Returns where an untagged payload goes.
 std::byte* transmitter::append(const segment_header& header, const std::byte* tagged_payload,
                                ending ends, completion* done) {
@@ -194,8 +205,9 @@ std::byte* transmitter::write_header(const segment_header& header, std::size_t s
 [[gnu::noinline]] void transmitter::append_message(segment_header header,
                                                    std::span<const std::byte> payload, ending ends,
                                                    completion* done) {
+  const std::size_t longest = payload_for_mss(header.op, mss_);
   do {
-    const auto part = payload.first(std::min(payload.size(), max_segment_payload));
+    const auto part = payload.first(std::min(payload.size(), longest));
     payload = payload.subspan(part.size());
     header.payload = part.size();
     header.last = payload.empty();

@@ -23,6 +23,12 @@ namespace rpcrdma::fabric::iwarp {
 class transmitter {
 public:
   void use_crc(bool wanted) noexcept { crc_ = wanted; }
+  [[nodiscard]] bool uses_crc() const noexcept { return crc_; }
+  /// Work that is queued from now on is cut into FPDUs that fit a TCP segment of this size.
+  void set_mss(std::size_t mss) noexcept {
+    mss_ = mss;
+    max_send_payload_ = payload_for_mss(opcode::send, mss);
+  }
 
   /// The caller fills in the `size` bytes before its next call here.
   [[nodiscard]] std::byte* send(std::size_t size, std::optional<remote_key> invalidate,
@@ -45,7 +51,8 @@ public:
   [[nodiscard]] bool is_reading(remote_key key) noexcept;
 
   /// The next bytes of the stream: whole FPDUs, until they pass `limit` or fill `room`, which has
-  /// at least three entries. They stay valid until more work is queued.
+  /// at least three entries. They stay valid until more work is queued. With CRCs they are meant
+  /// to start a TCP segment, and they end before any FPDU whose trailer a segment would split.
   [[nodiscard]] std::span<iovec> gather(std::span<iovec> room, std::size_t limit);
   /// That many of the gathered bytes have left.
   void advance(std::size_t bytes);
@@ -92,6 +99,7 @@ private:
                     completion* done);
   void append_message(segment_header header, std::span<const std::byte> payload, ending ends,
                       completion* done);
+  [[nodiscard]] bool splits_trailer(const fpdu& frame, std::size_t start) const noexcept;
   void catch_up();
   void make_room(std::size_t size);
 
@@ -110,6 +118,8 @@ private:
   std::size_t waiting_sends_ = 0;
   std::uint32_t send_msn_ = 0;
   std::uint32_t read_msn_ = 0;
+  std::size_t mss_ = SIZE_MAX;
+  std::size_t max_send_payload_ = max_segment_payload; ///< Follows from `mss_`.
   bool crc_ = false;
 };
 

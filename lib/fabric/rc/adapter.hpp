@@ -75,6 +75,7 @@ struct queue_shape {
   std::uint32_t sends = 0;
   std::uint32_t receives = 0;
   std::uint32_t inline_size = 0; ///< A wish, which `create_queue_pair` may lower.
+  bool signals_all = false;      ///< Every request on the send queue asks for a completion.
 };
 
 /// None of these destroys the link.

@@ -70,7 +70,7 @@ std::size_t completion_queue::poll() {
   if (arm_failure_ != 0) [[unlikely]]
     for (const member& place : members_)
       if (place.sink != nullptr)
-        place.sink->on_deaf(arm_failure_);
+        place.sink->on_notify_failure(arm_failure_);
   if (next_ == end_ && read_batch() == 0)
     return 0;
   // A sink may destroy another, which reads ahead: so no reference is kept across the call.

@@ -21,7 +21,7 @@ class completion_sink {
 public:
   virtual void on_completion(const ibv_wc& entry) = 0;
   /// The queue can no longer wake the engine.
-  virtual void on_deaf(int number) = 0;
+  virtual void on_notify_failure(int number) = 0;
 
 protected:
   ~completion_sink() = default;

@@ -17,7 +17,7 @@ wire::segment driver::expose(pin& memory) {
   const auto address = reinterpret_cast<std::uintptr_t>(memory.bytes.data());
   wire::segment opened{{}, static_cast<std::uint32_t>(memory.bytes.size()), address};
   if (properties_.registration == registration::region) {
-    opened.handle = wire::remote_key{pinner::region_of(memory).rkey};
+    opened.handle = wire::remote_key{registrar::region_of(memory).rkey};
     loop_->count(detail::stat::regions_exposed);
     return opened;
   }
@@ -26,7 +26,7 @@ wire::segment driver::expose(pin& memory) {
   const unsigned right =
       memory.purpose == use::remote_write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
   if (const auto key =
-          on_device_->windows.bind({&pinner::region_of(memory), address, opened.length, right}))
+          on_device_->windows.bind({&registrar::region_of(memory), address, opened.length, right}))
     opened.handle = wire::remote_key{*key};
   else
     fail_call("allocating a memory window", errno);
@@ -83,7 +83,7 @@ void driver::transfer(ibv_wr_opcode opcode, const pin& local, std::size_t offset
   if (phase_ != phase::open)
     return;
   const ibv_sge piece{reinterpret_cast<std::uintptr_t>(local.bytes.data() + offset), remote.length,
-                      pinner::region_of(local).lkey};
+                      registrar::region_of(local).lkey};
   on_device_->sends.transfer(opcode, piece, remote, done);
   flush_.schedule();
 }
@@ -124,6 +124,8 @@ void driver::on_completion(const ibv_wc& entry) {
     }
     if (phase_ == phase::closed || !established_) {
       discard(entry);
+      if (drain_waiter_ != nullptr && is_drained())
+        stop_draining();
       return;
     }
   }

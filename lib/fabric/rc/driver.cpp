@@ -17,7 +17,7 @@ constexpr std::uint32_t send_queue_depth = 128;
 constexpr std::size_t copy_beats_pinning_below = std::size_t{64} << 10U;
 /// A flush takes microseconds, but some drivers never finish one.
 constexpr std::chrono::milliseconds drain_limit{20};
-constexpr std::chrono::seconds max_nudge_delay{3};
+constexpr std::chrono::seconds max_empty_write_delay{3};
 
 registration choose_mode(const queue_pair_options& options, const capabilities& device) {
   if (options.registration == registration::automatic)
@@ -37,22 +37,25 @@ std::unique_ptr<queue_pair> drive(event_loop& loop, std::unique_ptr<link> below,
   return std::make_unique<driver>(loop, std::move(below), options, events);
 }
 
-driver::resources::resources(event_loop& loop, link& below, std::shared_ptr<station> shared,
+driver::resources::resources(event_loop& loop, link& below, std::shared_ptr<poll_group> shared,
                              registration mode, const queue_pair_options& options,
                              completion_sink& sink)
-    : owner(&below), home(std::move(shared)), pins(loop, home->device(), mode, options.exposes),
+    : owner(&below), group(std::move(shared)), pins(loop, group->device(), mode, options.exposes),
       receives(pins.domain(), loop.memory(), options),
       depth(std::min(send_queue_depth, pins.domain()->adapter().capabilities().max_sends)),
-      completions(home->completions_for(depth + receives.size())), shape(create_queue_pair(below)),
+      completions(group->completions_for(depth + receives.size())), shape(create_queue_pair(below)),
       tag(completions->join(sink, depth + receives.size())),
-      sends(tag, shape, home->buffers_for(pins.domain(), options.send_size), receives.spare()),
+      sends(tag, shape, group->buffers_for(pins.domain(), options.send_size), receives.spare()),
       windows(loop, *pins.domain(), sends) {
   receives.fill(tag);
 }
 
 queue_shape driver::resources::create_queue_pair(link& below) const {
   const protection_domain& domain = *pins.domain();
-  queue_shape wanted{depth, receives.size(), send_queue::max_inline};
+  // siw lends the pages of an unsignalled request to TCP, which may read them long after a later
+  // request has completed. By then they would hold another call's data.
+  const bool signals_all = domain.adapter().capabilities().is_siw;
+  queue_shape wanted{depth, receives.size(), send_queue::max_inline, signals_all};
   if (const int failure = below.create_queue_pair(domain.handle(), completions->source(), wanted))
     throw exception(
         call_failure("creating a queue pair on " + domain.adapter().capabilities().name, failure));
@@ -71,7 +74,9 @@ driver::driver(event_loop& loop, std::unique_ptr<link> below, const queue_pair_o
                queue_pair_events& events)
     : loop_(&loop), events_(&events), options_(options), link_(std::move(below)),
       start_(loop, [this] { link_->start(*this); }), flush_(loop, [this] { flush(); }),
-      report_(loop, [this] { report_failure(); }), nudge_timer_(loop, [this] { nudge(); }) {
+      report_(loop, [this] { report_failure(); }),
+      empty_write_timer_(loop, [this] { send_empty_write(); }),
+      drain_timer_(loop, [this] { stop_draining(); }) {
   properties_.peer = link_->peer();
   properties_.pins_memory = true;
   start_.schedule();
@@ -80,33 +85,56 @@ driver::driver(event_loop& loop, std::unique_ptr<link> below, const queue_pair_o
 driver::~driver() {
   if (!on_device_)
     return;
-  if (phase_ < phase::breaking)
-    link_->disconnect();
-  phase_ = phase::closed;
-  drain();
-}
-
-// No marker is posted to find the end of the flush: siw and rxe may never complete one.
-void driver::drain() noexcept {
-  for (const ibv_wc& entry : held_back_)
-    discard(entry);
-  const auto limit = detail::clock::now() + drain_limit;
-  for (;;) {
-    on_device_->completions->catch_up(on_device_->tag);
-    if (!on_device_->receives.awaits_completion() && !on_device_->sends.awaits_completion())
-      return;
-    if (cause_ == errc::device_removed || detail::clock::now() > limit)
-      return;
+  drain_waiter_ = nullptr;
+  start_draining();
+  while (!is_drained() && detail::clock::now() < drain_until_) {
     std::this_thread::yield();
+    on_device_->completions->catch_up(on_device_->tag);
   }
 }
 
+bool driver::disconnect(completion& done) {
+  start_.unlink();
+  report_.unlink();
+  start_draining();
+  if (is_drained())
+    return true;
+  drain_waiter_ = &done;
+  drain_timer_.set(loop_->now() + drain_limit);
+  return false;
+}
+
+void driver::start_draining() noexcept {
+  const phase before = std::exchange(phase_, phase::closed);
+  if (!on_device_ || drain_until_)
+    return;
+  drain_until_ = detail::clock::now() + drain_limit;
+  if (before < phase::breaking)
+    link_->disconnect();
+  for (const ibv_wc& entry : held_back_)
+    discard(entry);
+  on_device_->completions->catch_up(on_device_->tag);
+}
+
+// Requests are counted. No marker is posted to find the end of the flush, because siw and rxe may
+// never complete one.
+bool driver::is_drained() const noexcept {
+  return !on_device_ || cause_ == errc::device_removed ||
+         (!on_device_->receives.awaits_completion() && !on_device_->sends.awaits_completion());
+}
+
+void driver::stop_draining() {
+  drain_timer_.cancel();
+  drain_until_ = detail::time_point::min();
+  std::exchange(drain_waiter_, nullptr)->on_complete();
+}
+
 void driver::prepare() {
-  auto home = station::of(*loop_, *link_);
-  const capabilities& device = home->device().adapter()->capabilities();
+  auto group = poll_group::of(*loop_, *link_);
+  const capabilities& device = group->device().adapter()->capabilities();
   const registration mode = choose_mode(options_, device);
   completion_sink& sink = *this;
-  on_device_.emplace(*loop_, *link_, home, mode, options_, sink);
+  on_device_.emplace(*loop_, *link_, group, mode, options_, sink);
   invalidation_flags_ = device.invalidation_flags;
   properties_.local = link_->local();
   properties_.device = device.name;
@@ -139,8 +167,8 @@ void driver::on_connected(std::span<const std::byte> private_data) {
   phase_ = phase::open;
   established_ = true;
   properties_.local = link_->local();
-  if (options_.exposes && on_device_->home->device().adapter()->capabilities().is_siw)
-    nudge_timer_.set(loop_->now() + nudge_delay_);
+  if (options_.exposes && on_device_->group->device().adapter()->capabilities().is_siw)
+    empty_write_timer_.set(loop_->now() + empty_write_delay_);
   events_->on_established(private_data);
   for (const ibv_wc& entry : std::exchange(held_back_, {}))
     on_completion(entry);
@@ -148,17 +176,17 @@ void driver::on_connected(std::span<const std::byte> private_data) {
 
 // A siw listener sends its MPA Reply before it listens for data, and overlooks a first Send that
 // lands in between until more arrives. So while it stays silent, it gets a few empty Writes.
-void driver::nudge() {
+void driver::send_empty_write() {
   if (phase_ != phase::open || has_heard_)
     return;
   on_device_->sends.transfer(IBV_WR_RDMA_WRITE, {}, {.handle = wire::remote_key{1}}, nullptr);
   flush_.schedule();
-  nudge_delay_ *= 4;
-  if (nudge_delay_ <= max_nudge_delay)
-    nudge_timer_.set(loop_->now() + nudge_delay_);
+  empty_write_delay_ *= 4;
+  if (empty_write_delay_ <= max_empty_write_delay)
+    empty_write_timer_.set(loop_->now() + empty_write_delay_);
 }
 
-void driver::on_deaf(int number) {
+void driver::on_notify_failure(int number) {
   if (phase_ < phase::breaking)
     fail_call("arming the completion queue", number);
 }
@@ -194,7 +222,7 @@ error driver::explain(const ibv_wc& entry) const {
     return {errc::connection_lost,
             fmt::format("the connection with {} was closed by the peer, or broke", peer)};
   const auto failed = [&](std::string_view what) {
-    return completion_failure(what, entry, on_device_->home->device().adapter()->capabilities());
+    return completion_failure(what, entry, on_device_->group->device().adapter()->capabilities());
   };
   const ibv_send_wr* request =
       receive_ring::is_receive(entry) ? nullptr : on_device_->sends.find(entry);

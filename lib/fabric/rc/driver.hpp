@@ -4,10 +4,10 @@
 // `fabric::queue_pair` on a reliable-connected queue pair. driver.cpp has its life, from the route
 // to the fence, and data_path.cpp what happens for each message.
 
-#include "fabric/rc/pinner.hpp"
+#include "fabric/rc/poll_group.hpp"
 #include "fabric/rc/receive_ring.hpp"
+#include "fabric/rc/registrar.hpp"
 #include "fabric/rc/send_queue.hpp"
-#include "fabric/rc/station.hpp"
 #include "fabric/rc/windows.hpp"
 
 #include <memory>
@@ -31,6 +31,7 @@ public:
   void write(const pin& source, std::size_t offset, wire::segment remote,
              completion* done) override;
   void read(const pin& sink, std::size_t offset, wire::segment remote, completion* done) override;
+  bool disconnect(completion& done) override;
 
 private:
   enum class phase : std::uint8_t {
@@ -42,7 +43,7 @@ private:
 
   /// All that a connection has on its device, in the order that it is made.
   struct resources {
-    resources(event_loop& loop, link& below, std::shared_ptr<station> shared, registration mode,
+    resources(event_loop& loop, link& below, std::shared_ptr<poll_group> shared, registration mode,
               const queue_pair_options& options, completion_sink& sink);
     resources(const resources&) = delete;
     resources& operator=(const resources&) = delete;
@@ -51,8 +52,8 @@ private:
     queue_shape create_queue_pair(link& below) const;
 
     link* owner;
-    std::shared_ptr<station> home;
-    pinner pins;
+    std::shared_ptr<poll_group> group;
+    registrar pins;
     receive_ring receives;
     std::uint32_t depth;
     std::shared_ptr<completion_queue> completions;
@@ -66,16 +67,18 @@ private:
   void on_connected(std::span<const std::byte> private_data) override;
   void on_broken(error cause) override { fail(std::move(cause)); }
   void on_completion(const ibv_wc& entry) override;
-  void on_deaf(int number) override;
+  void on_notify_failure(int number) override;
 
   void prepare();
-  void nudge();
+  void send_empty_write();
   void fail(error cause);
   void fail_call(std::string_view action, int number);
   void fail_request(const ibv_wc& entry);
   [[nodiscard]] error explain(const ibv_wc& entry) const;
   void report_failure();
-  void drain() noexcept;
+  void start_draining() noexcept;
+  [[nodiscard]] bool is_drained() const noexcept;
+  void stop_draining();
 
   void flush();
   void queue_invalidations();
@@ -103,8 +106,12 @@ private:
   detail::task start_;
   detail::task flush_;
   detail::task report_;
-  std::chrono::milliseconds nudge_delay_{10};
-  detail::timer nudge_timer_;
+  std::chrono::milliseconds empty_write_delay_{10};
+  detail::timer empty_write_timer_;
+
+  std::optional<detail::time_point> drain_until_; ///< Set once it has begun to drain.
+  completion* drain_waiter_ = nullptr;
+  detail::timer drain_timer_;
 };
 
 } // namespace rpcrdma::fabric::rc

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/rc/errors.hpp"
 
-#include "engine/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 #include <fmt/format.h>
 #include <sys/resource.h>
@@ -85,7 +85,7 @@ error call_failure(std::string_view action, int number) {
     return {errc::connection_lost,
             fmt::format("{}: the connection was closed by the peer, or broke", action)};
   default:
-    return {errc::fabric_failure, fmt::format("{}: {}", action, detail::errno_text(number))};
+    return {errc::fabric_failure, fmt::format("{}: {}", action, posix::errno_text(number))};
   }
 }
 

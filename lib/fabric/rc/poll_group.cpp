@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/rc/station.hpp"
+#include "fabric/rc/poll_group.hpp"
 
 #include <algorithm>
 
 namespace rpcrdma::fabric::rc {
 namespace {
 
-struct open_stations {
-  std::vector<std::weak_ptr<station>> all;
+struct open_poll_groups {
+  std::vector<std::weak_ptr<poll_group>> all;
 };
 
 /// The first of `known` that suits, or else a new one, which joins them.
@@ -24,15 +24,15 @@ std::shared_ptr<T> share_or_make(std::vector<std::weak_ptr<T>>& known, auto suit
 
 } // namespace
 
-std::shared_ptr<station> station::of(event_loop& loop, link& below) {
+std::shared_ptr<poll_group> poll_group::of(event_loop& loop, link& below) {
   const auto hardware = rc::device::of(loop.context(), below);
   return share_or_make(
-      loop.services().use<open_stations>().all,
-      [&](const station& known) { return known.device_ == hardware; },
-      [&] { return std::make_shared<station>(loop, hardware); });
+      loop.services().use<open_poll_groups>().all,
+      [&](const poll_group& known) { return known.device_ == hardware; },
+      [&] { return std::make_shared<poll_group>(loop, hardware); });
 }
 
-std::shared_ptr<completion_queue> station::completions_for(std::uint32_t entries) {
+std::shared_ptr<completion_queue> poll_group::completions_for(std::uint32_t entries) {
   // Not every driver can resize a queue. Each new one is larger, so that there are few to poll.
   constexpr std::uint32_t smallest = 1024;
   constexpr std::uint32_t largest = 65535;
@@ -51,8 +51,8 @@ std::shared_ptr<completion_queue> station::completions_for(std::uint32_t entries
       });
 }
 
-std::shared_ptr<send_buffers> station::buffers_for(const std::shared_ptr<protection_domain>& domain,
-                                                   std::size_t size) {
+std::shared_ptr<send_buffers>
+poll_group::buffers_for(const std::shared_ptr<protection_domain>& domain, std::size_t size) {
   return share_or_make(
       pools_, [&](const send_buffers& known) { return known.serves(*domain, size); },
       [&] { return std::make_shared<send_buffers>(domain, loop_->memory(), size); });

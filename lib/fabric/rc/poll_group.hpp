@@ -11,12 +11,12 @@
 namespace rpcrdma::fabric::rc {
 
 /// What the connections of one engine share on one device. They own it, and each part of it.
-class station {
+class poll_group {
 public:
   /// Throws `exception`.
-  [[nodiscard]] static std::shared_ptr<station> of(event_loop& loop, link& below);
+  [[nodiscard]] static std::shared_ptr<poll_group> of(event_loop& loop, link& below);
 
-  station(event_loop& loop, std::shared_ptr<rc::device> hardware) noexcept
+  poll_group(event_loop& loop, std::shared_ptr<rc::device> hardware) noexcept
       : loop_(&loop), device_(std::move(hardware)) {}
 
   [[nodiscard]] rc::device& device() const noexcept { return *device_; }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/rc/pinner.hpp"
+#include "fabric/rc/registrar.hpp"
 
 #include "engine/access.hpp"
 
@@ -8,7 +8,7 @@
 
 namespace rpcrdma::fabric::rc {
 
-pinner::pinner(event_loop& loop, device& hardware, registration mode, bool exposes)
+registrar::registrar(event_loop& loop, device& hardware, registration mode, bool exposes)
     : loop_(&loop), device_(&hardware), by_window_(mode == registration::window), exposes_(exposes),
       domain_(hardware.shared_domain()) {
   // A region's remote rights hold for every queue pair in its domain.
@@ -16,12 +16,12 @@ pinner::pinner(event_loop& loop, device& hardware, registration mode, bool expos
     domain_ = std::make_shared<protection_domain>(hardware.adapter());
 }
 
-pinner::~pinner() {
+registrar::~registrar() {
   while (!single_use_.empty())
     single_use_.pop_front().close();
 }
 
-error pinner::pin_memory(const buffer& memory, use purpose, pin& out) {
+error registrar::pin_memory(const buffer& memory, use purpose, pin& out) {
   if (!exposes_ && (purpose == use::remote_read || purpose == use::remote_write))
     return {errc::unsupported, "this side of the connection was not set up to expose memory"};
   detail::region* owner = detail::access::owner(memory);
@@ -36,7 +36,7 @@ error pinner::pin_memory(const buffer& memory, use purpose, pin& out) {
   return out.registration != nullptr ? error() : register_alone(out, owner != nullptr);
 }
 
-unsigned pinner::rights_for(use purpose) const noexcept {
+unsigned registrar::rights_for(use purpose) const noexcept {
   switch (purpose) {
   case use::local:
     break;
@@ -53,7 +53,7 @@ unsigned pinner::rights_for(use purpose) const noexcept {
   return 0;
 }
 
-error pinner::register_alone(pin& out, bool writable) {
+error registrar::register_alone(pin& out, bool writable) {
   // Memory that may be filled later is pinned for writing: otherwise the device could be left with
   // the zero page, or with a page from before a copy on write.
   const unsigned access = rights_for(out.purpose) | (writable ? IBV_ACCESS_LOCAL_WRITE : 0);
@@ -71,7 +71,7 @@ error pinner::register_alone(pin& out, bool writable) {
   return {};
 }
 
-error pinner::pin_copy(pin& out) {
+error registrar::pin_copy(pin& out) {
   auto& budget = loop_->memory();
   buffer copy = budget.allocate(out.bytes.size());
   if (copy.empty())

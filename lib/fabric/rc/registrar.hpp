@@ -8,14 +8,14 @@
 namespace rpcrdma::fabric::rc {
 
 /// Chooses one connection's protection domain, and the registration behind each of its pins.
-class pinner {
+class registrar {
 public:
   /// `mode` is `window` or `region`. Throws `exception`.
-  pinner(event_loop& loop, device& hardware, registration mode, bool exposes);
-  pinner(const pinner&) = delete;
-  pinner& operator=(const pinner&) = delete;
+  registrar(event_loop& loop, device& hardware, registration mode, bool exposes);
+  registrar(const registrar&) = delete;
+  registrar& operator=(const registrar&) = delete;
   /// Deregisters what was registered for single pins, even if those are still around.
-  ~pinner();
+  ~registrar();
 
   [[nodiscard]] const std::shared_ptr<protection_domain>& domain() const noexcept {
     return domain_;

@@ -24,7 +24,8 @@ bool is_covered(const ibv_send_wr& request, const ibv_wc& entry) noexcept {
 send_queue::send_queue(std::uint64_t tag, const queue_shape& shape,
                        std::shared_ptr<send_buffers> shared, send_buffer spare) noexcept
     : tag_(tag), depth_(shape.sends), inline_size_(std::min(shape.inline_size, max_inline)),
-      signal_interval_(std::max(shape.sends / 4, 1U)), shared_(std::move(shared)), spare_(spare) {}
+      signal_interval_(shape.signals_all ? 1 : std::max(shape.sends / 4, 1U)),
+      shared_(std::move(shared)), spare_(spare) {}
 
 send_queue::~send_queue() {
   for (work_list* list : {&queued_, &posted_})

@@ -25,13 +25,13 @@ std::uint8_t read_depth(int device_limit, int peer_limit) noexcept {
   return static_cast<std::uint8_t>(std::min({max_reads, device_limit, peer_limit}));
 }
 
-void reject_peer(rdma_cm_id& id) noexcept {
+void reject_peer(rdma_cm_id& id, std::span<const std::byte> private_data = {}) noexcept {
   const sigpipe_guard quiet(raises_sigpipe(id.verbs));
-  rdma_reject(&id, nullptr, 0);
+  rdma_reject(&id, private_data.data(), static_cast<std::uint8_t>(private_data.size()));
 }
 
 bool is_taken_in_tcp(const endpoint& local) noexcept {
-  const detail::descriptor probe(::socket(local.data()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const posix::descriptor probe(::socket(local.data()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   return probe && ::bind(probe.get(), local.data(), local.size()) != 0 && errno == EADDRINUSE;
 }
 
@@ -49,6 +49,11 @@ parked_request::parked_request(cm_event request)
 parked_request::~parked_request() {
   if (id_)
     reject_peer(*id_);
+}
+
+void parked_request::reject(std::span<const std::byte> private_data) noexcept {
+  reject_peer(*id_, private_data);
+  id_.reset();
 }
 
 cm_link::cm_link(event_loop& loop, const endpoint& peer, const queue_pair_options& options)
@@ -157,7 +162,7 @@ error cm_link::explain(const cm_event& event) const {
   if (event.type == RDMA_CM_EVENT_ADDR_ERROR && event.status == -1)
     return explain_unopened_device(action());
   if (event.type == RDMA_CM_EVENT_REJECTED)
-    return explain_rejection(action(), event.status);
+    return explain_rejection(action(), event.status, event.private_data);
   return explain_connect(action(), event.status < 0 ? -event.status : EHOSTUNREACH);
 }
 
@@ -224,7 +229,7 @@ error cm_link::offer(std::span<const std::byte> private_data) {
   const int number = errno;
   if (request_ && number != EACCES && number != ENOMEM)
     return {errc::connection_lost, fmt::format("{}: the peer went away during the handshake ({})",
-                                               action(), detail::errno_text(number))};
+                                               action(), posix::errno_text(number))};
   return explain_connect(action(), number);
 }
 

@@ -25,6 +25,8 @@ public:
 
   [[nodiscard]] endpoint peer() const { return endpoint(*rdma_get_peer_addr(id_.get())); }
   [[nodiscard]] endpoint local() const { return endpoint(*rdma_get_local_addr(id_.get())); }
+  /// Rejects the peer now. Only the destructor may follow.
+  void reject(std::span<const std::byte> private_data) noexcept;
 
 private:
   friend class cm_link;

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/verbs/diagnosis.hpp"
 
-#include "engine/descriptor.hpp"
 #include "fabric/iwarp/tcp_port_holder.hpp"
 #include "fabric/rc/errors.hpp"
+#include "fabric/rejection.hpp"
 #include "fabric/verbs/installation.hpp"
 #include "fabric/verbs/port_holder.hpp"
+#include "posix/descriptor.hpp"
 
 #include <fmt/format.h>
 #include <netinet/in.h>
@@ -21,21 +22,8 @@ constexpr std::string_view how_to_get_a_device =
     "add a software device with \"rdma link add rxe0 type rxe netdev INTERFACE\", or use iwarp://, "
     "which needs none";
 
-/// What keeps this process from a device that the kernel has. Empty if nothing does.
-std::string installation_fault() {
-  const auto nodes = inspect_nodes("/");
-  for (const device_node& node : nodes)
-    if (node.found != device_node::state::usable)
-      return node.fault() + "; \"rpcrdma doctor\" gives the command that repairs it";
-  const auto provided = provided_devices();
-  for (const device_node& node : nodes)
-    if (lacks_provider(node, provided))
-      return describe_missing_provider(node) + "; install ibverbs-providers";
-  return {};
-}
-
 error no_device(std::string_view action, std::string_view otherwise) {
-  if (!has_devices("/"))
+  if (!has_devices())
     return {errc::no_device,
             fmt::format("{}: this machine has no RDMA device; {}", action, how_to_get_a_device)};
   const auto fault = installation_fault();
@@ -48,7 +36,7 @@ int try_tcp_bind(const endpoint& local, bool with_port) {
   std::memcpy(&address, local.data(), local.size());
   if (!with_port)
     address.sin6_port = 0;
-  const detail::descriptor probe(::socket(local.data()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const posix::descriptor probe(::socket(local.data()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int on = 1;
   ::setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   return ::bind(probe.get(), reinterpret_cast<sockaddr*>(&address), local.size()) == 0 ? 0 : errno;
@@ -90,7 +78,7 @@ error explain_no_channel(std::string_view action, int number) {
   return no_device(action, fmt::format("/dev/infiniband/rdma_cm cannot be used ({}); load it with "
                                        "\"modprobe rdma_ucm\", and install the device's provider "
                                        "(ibverbs-providers)",
-                                       detail::errno_text(number)));
+                                       posix::errno_text(number)));
 }
 
 error explain_unopened_device(std::string_view action) {
@@ -112,7 +100,7 @@ error explain_connect(std::string_view action, int number) {
   case ENODATA:
   case ETIMEDOUT:
     return {errc::no_route, fmt::format("{}: no route to the host, or no answer from it ({})",
-                                        action, detail::errno_text(number))};
+                                        action, posix::errno_text(number))};
   case ECONNREFUSED:
   case ECONNRESET:
     return {errc::refused,
@@ -122,16 +110,19 @@ error explain_connect(std::string_view action, int number) {
   }
 }
 
-error explain_rejection(std::string_view action, int status) {
-  // InfiniBand's reasons for a REJ message. iWARP gives a negative errno.
+error explain_rejection(std::string_view action, int status,
+                        std::span<const std::byte> private_data) {
+  // InfiniBand's reasons for a REJ message. iWARP gives a negative errno: ECONNRESET once TCP has
+  // connected, though some drivers give ECONNREFUSED then too.
   constexpr int invalid_service_id = 8;
   constexpr int consumer_reject = 28;
+  if (status == consumer_reject || status == -ECONNRESET || says_server_full(private_data))
+    return {errc::refused,
+            fmt::format("{}: refused: {}", action, describe_rejection(private_data))};
   if (status <= 0)
     return explain_connect(action, status == 0 ? ECONNREFUSED : -status);
   if (status == invalid_service_id)
     return {errc::refused, fmt::format("{}: refused: nothing listens on that RDMA port", action)};
-  if (status == consumer_reject)
-    return {errc::refused, fmt::format("{}: refused by the listener", action)};
   return {errc::refused, fmt::format("{}: refused, with InfiniBand reason {}", action, status)};
 }
 
@@ -165,7 +156,7 @@ error explain_bind(std::string_view action, const endpoint& local, int number) {
   default:
     return because(errc::fabric_failure,
                    fmt::format("the device's driver refuses it ({}); see the kernel log",
-                               detail::errno_text(number)));
+                               posix::errno_text(number)));
   }
 }
 

@@ -7,6 +7,7 @@
 #include <rpcrdma/address.hpp>
 #include <rpcrdma/error.hpp>
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,8 +18,9 @@ namespace rpcrdma::fabric::verbs {
 [[nodiscard]] error explain_unopened_device(std::string_view action);
 /// Resolving the peer, or connecting to it, has failed with an errno.
 [[nodiscard]] error explain_connect(std::string_view action, int number);
-/// The status of RDMA_CM_EVENT_REJECTED.
-[[nodiscard]] error explain_rejection(std::string_view action, int status);
+/// The status and the private data of RDMA_CM_EVENT_REJECTED.
+[[nodiscard]] error explain_rejection(std::string_view action, int status,
+                                      std::span<const std::byte> private_data);
 /// Binding to `local`, or listening on it, has failed.
 [[nodiscard]] error explain_bind(std::string_view action, const endpoint& local, int number);
 

@@ -76,7 +76,7 @@ template <class T>
 void set_id_option(rdma_cm_id& id, int option, T value, std::string_view action) {
   if (rdma_set_option(&id, RDMA_OPTION_ID, option, &value, sizeof value) != 0)
     throw exception(errc::unsupported, std::string(action) + ": setting an rdma_cm option: " +
-                                           detail::errno_text(errno));
+                                           posix::errno_text(errno));
 }
 
 /// librdmacm does not write to the addresses that it takes.

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/verbs/installation.hpp"
 
-#include "engine/descriptor.hpp"
-#include "engine/system_files.hpp"
+#include "posix/descriptor.hpp"
+#include "posix/system_files.hpp"
+
+#include <rpcrdma/diagnostics.hpp>
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -16,12 +18,12 @@
 #include <span>
 #include <sstream>
 
-namespace rpcrdma::fabric::verbs {
+namespace rpcrdma {
 namespace {
 
 unsigned mode_in_sysfs(const std::filesystem::path& folder) {
   constexpr std::string_view key = "DEVMODE=";
-  for (const std::string& line : detail::lines_of(folder / "uevent"))
+  for (const std::string& line : posix::lines_of(folder / "uevent"))
     if (line.starts_with(key))
       return static_cast<unsigned>(std::strtoul(line.substr(key.size()).c_str(), nullptr, 8));
   return 0666;
@@ -37,7 +39,7 @@ device_node::state compare_node(device_node& node, const std::filesystem::path& 
   node.found_group = found.st_gid;
   if (!S_ISCHR(found.st_mode) || found.st_rdev != makedev(node.major_number, node.minor_number))
     return device_node::state::wrong_device;
-  const detail::descriptor opened(::open(file.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY));
+  const posix::descriptor opened(::open(file.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY));
   node.failure = opened ? 0 : errno;
   return opened ? device_node::state::usable : device_node::state::closed;
 }
@@ -46,11 +48,11 @@ std::optional<device_node> inspect_node(const std::filesystem::path& root,
                                         const std::filesystem::path& folder) {
   device_node node;
   char colon = 0;
-  if (!(std::istringstream(detail::first_line(folder / "dev")) >> node.major_number >> colon >>
+  if (!(std::istringstream(posix::first_line(folder / "dev")) >> node.major_number >> colon >>
         node.minor_number))
     return std::nullopt;
   node.path = "/dev/infiniband/" + folder.filename().string();
-  node.device = detail::first_line(folder / "ibdev");
+  node.device = posix::first_line(folder / "ibdev");
   node.mode = mode_in_sysfs(folder);
   node.found = compare_node(node, root / node.path.substr(1));
   return node;
@@ -66,24 +68,21 @@ std::string device_node::fault() const {
     return fmt::format("{} is not {}, as the kernel has it; it may have been made by hand", path,
                        expected);
   return fmt::format("{} cannot be opened ({}); it should be {}, mode {:04o}", path,
-                     detail::errno_text(failure), expected, mode);
+                     posix::errno_text(failure), expected, mode);
 }
 
-std::vector<device_node> inspect_nodes(const std::filesystem::path& root) {
-  auto folders = detail::visible_entries(root / "sys/class/infiniband_verbs");
-  folders.push_back(root / "sys/class/misc/rdma_cm");
+std::vector<device_node> inspect_device_nodes(const std::string& root) {
+  const std::filesystem::path top(root);
+  auto folders = posix::visible_entries(top / "sys/class/infiniband_verbs");
+  folders.push_back(top / "sys/class/misc/rdma_cm");
   std::vector<device_node> nodes;
   for (const auto& folder : folders)
-    if (auto node = inspect_node(root, folder))
+    if (auto node = inspect_node(top, folder))
       nodes.push_back(std::move(*node));
   return nodes;
 }
 
-bool has_devices(const std::filesystem::path& root) {
-  return !detail::visible_entries(root / "sys/class/infiniband").empty();
-}
-
-std::vector<std::string> provided_devices() {
+std::vector<std::string> verbs_devices() {
   std::vector<std::string> names;
   int count = 0;
   if (ibv_device** list = ibv_get_device_list(&count)) {
@@ -94,14 +93,22 @@ std::vector<std::string> provided_devices() {
   return names;
 }
 
-bool lacks_provider(const device_node& node, const std::vector<std::string>& provided) {
-  return !node.device.empty() && node.found == device_node::state::usable &&
-         std::ranges::find(provided, node.device) == provided.end();
+bool fabric::verbs::has_devices() {
+  return !posix::visible_entries("/sys/class/infiniband").empty();
 }
 
-std::string describe_missing_provider(const device_node& node) {
-  return fmt::format("libibverbs has no userspace provider for {}, or none that fits its driver",
-                     node.device);
+std::string fabric::verbs::installation_fault() {
+  const auto nodes = inspect_device_nodes();
+  for (const device_node& node : nodes)
+    if (node.found != device_node::state::usable)
+      return node.fault() + "; \"rpcrdma doctor\" gives the command that repairs it";
+  const auto provided = verbs_devices();
+  for (const device_node& node : nodes)
+    if (!node.device.empty() && std::ranges::find(provided, node.device) == provided.end())
+      return fmt::format("libibverbs has no userspace provider for {}, or none that fits its "
+                         "driver; install ibverbs-providers",
+                         node.device);
+  return {};
 }
 
-} // namespace rpcrdma::fabric::verbs
+} // namespace rpcrdma

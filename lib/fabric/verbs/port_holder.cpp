@@ -3,9 +3,9 @@
 
 #include "fabric/verbs/port_holder.hpp"
 
-#include "engine/descriptor.hpp"
-#include "engine/system_files.hpp"
 #include "fabric/verbs/installation.hpp"
+#include "posix/descriptor.hpp"
+#include "posix/system_files.hpp"
 
 #include <fmt/format.h>
 #include <linux/netlink.h>
@@ -62,7 +62,7 @@ void dump_resources(unsigned command, std::uint32_t device, auto&& visit) {
   request.header.nlmsg_len = sizeof request;
   request.header.nlmsg_type = static_cast<std::uint16_t>(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command));
   request.header.nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-  const detail::descriptor kernel(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA));
+  const posix::descriptor kernel(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA));
   if (::send(kernel.get(), &request, sizeof request, 0) < 0)
     return;
   // The kernel has queued each part by the time that the call before returns.
@@ -119,12 +119,15 @@ bool is_wildcard(const endpoint& address) {
 }
 
 std::string describe_holding_process(std::string_view pid) {
-  return fmt::format("process {} ({:?}) holds it; stop that, or choose another port", pid,
-                     detail::first_line(fmt::format("/proc/{}/comm", pid)));
+  // A process chooses its own name, so it must not be able to put control codes into a log.
+  std::string name = posix::first_line(fmt::format("/proc/{}/comm", pid));
+  std::ranges::replace_if(
+      name, [](unsigned char each) { return each < ' ' || each > '~' || each == '"'; }, '?');
+  return fmt::format("process {} (\"{}\") holds it; stop that, or choose another port", pid, name);
 }
 
 std::string describe_port_holder(const endpoint& wanted) {
-  if (!has_devices("/")) // Asking would make the kernel load ib_core.
+  if (!has_devices()) // Asking would make the kernel load ib_core.
     return {};
   std::string holder;
   const auto look_at_ids = [&](const netlink_attributes& message) {

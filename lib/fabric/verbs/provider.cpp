@@ -29,6 +29,8 @@ public:
     return rc::drive(loop, std::make_unique<cm_link>(loop, std::move(parked_)), options, events);
   }
 
+  void reject(std::span<const std::byte> private_data) override { parked_->reject(private_data); }
+
 private:
   endpoint peer_;
   std::unique_ptr<parked_request> parked_;
@@ -123,7 +125,7 @@ private:
 
   void note_refusal(std::string_view line) {
     loop_->count(detail::stat::connections_refused);
-    loop_->log(log_level::warning, line);
+    loop_->log_limited(log_level::warning, line);
   }
 
   event_loop* loop_;

@@ -31,7 +31,7 @@ private:
 
   detail::event_loop* loop_;
   callback<> on_removal_;
-  detail::descriptor deletions_;
+  posix::descriptor deletions_;
   detail::watch watch_;
   detail::timer recheck_;
   /// Nodes that have been deleted, and whose entries in sysfs should follow.

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "transport/admission_queue.hpp"
+
+#include "transport/channel.hpp"
+#include "transport/limits.hpp"
+
+#include <fmt/format.h>
+
+namespace rpcrdma::detail {
+namespace {
+
+/// Each Read chunk starts on a page, so that a server can pass it to O_DIRECT.
+std::size_t argument_bytes(const chunk_offer& offer) noexcept {
+  std::size_t size = 0;
+  for (const chunk_offer::chunk& each : offer.reads())
+    size += whole_pages(each.length);
+  return size;
+}
+
+/// Enough for each result in a buffer of its own, or for the whole reply in one.
+std::size_t reply_bytes(const exchange& call, std::size_t max_message) noexcept {
+  if (!call.offer.has_room())
+    return 0;
+  std::size_t size = call.reply_room;
+  for (const chunk_offer::chunk& each : call.offer.writes())
+    size += whole_pages(each.length);
+  return std::min(size, max_message + (call.offer.writes().size() * page_size));
+}
+
+} // namespace
+
+admission_queue::admission_queue(channel& via, verdict_handler on_verdict)
+    : via_(&via), on_verdict_(std::move(on_verdict)), reserved_(via.pool()),
+      admitting_(via.loop(), [this] { admit_waiting(); }) {}
+
+void admission_queue::add(exchange& call) {
+  call.state = exchange_state::awaiting_memory;
+  waiting_.push_back(call);
+  admit_waiting();
+}
+
+void admission_queue::reclaim(const exchange& call) noexcept {
+  reserved_.remove(call.reserved);
+  if (!waiting_.empty())
+    admitting_.schedule();
+}
+
+intrusive_list<exchange>& admission_queue::close() noexcept {
+  unlink();
+  admitting_.unlink();
+  reserved_.remove(reserved_.bytes());
+  return waiting_;
+}
+
+void admission_queue::admit_waiting() {
+  event_loop& loop = via_->loop();
+  while (!waiting_.empty() && !is_linked() && via_->is_open()) {
+    const outcome result = loop.has_memory_waiters() ? outcome::pool_spent : admit_first();
+    if (result == outcome::settled)
+      continue;
+    loop.count(stat::memory_waits);
+    if (result == outcome::pool_spent)
+      loop.wait_for_memory(*this);
+    return; // Over its share, it goes on when one of its own calls ends.
+  }
+}
+
+bool admission_queue::retry() {
+  if (waiting_.empty() || !via_->is_open())
+    return true;
+  const outcome result = admit_first();
+  if (result == outcome::settled && !waiting_.empty())
+    via_->loop().wait_for_memory(*this);
+  return result != outcome::pool_spent;
+}
+
+error admission_queue::take_memory(exchange& call, std::size_t arguments, std::size_t reply) {
+  memory& pool = via_->pool();
+  call.arguments = pool.allocate(arguments);
+  if (call.arguments.size() == arguments)
+    call.space.block = pool.allocate(reply);
+
+  error refusal;
+  if (call.arguments.size() != arguments || call.space.block.size() != reply)
+    refusal = {errc::no_memory, pool.describe_limit(false)};
+  if (!refusal && arguments != 0)
+    refusal = via_->queues().pin_memory(call.arguments, fabric::use::read_sink, call.arguments_pin);
+  if (!refusal && reply != 0)
+    refusal = via_->queues().pin_memory(call.space.block, fabric::use::local, call.reply_pin);
+  if (refusal) {
+    call.unpin();
+    call.arguments = {};
+    call.space = {};
+  }
+  return refusal;
+}
+
+admission_queue::outcome admission_queue::admit_first() {
+  exchange& call = waiting_.front();
+  memory& pool = via_->pool();
+  const bool registered = via_->queues().properties().pins_memory;
+  const std::size_t limit = pool.payload_limit(registered);
+  const auto cost = [](std::size_t size) { return size == 0 ? 0 : memory::block_size(size); };
+
+  const std::size_t arguments = argument_bytes(call.offer);
+  if (cost(arguments) > limit)
+    return settle(
+        call, {errc::no_memory, fmt::format("its {} KiB of Read chunks can never fit: {}",
+                                            arguments / 1024, pool.describe_limit(registered))});
+  // Peers offer room for the worst case, so a small budget reserves less instead of refusing.
+  std::size_t reply = reply_bytes(call, max_message(via_->options()));
+  if (const std::size_t left = limit - cost(arguments); cost(reply) > left)
+    reply = left * 3 / 4 / page_size * page_size;
+
+  const std::size_t demand = cost(arguments) + cost(reply);
+  const std::size_t in_use = pool.bytes_in_use();
+  const std::size_t others = in_use - std::min(in_use, reserved_.bytes());
+  if (!reserved_.admits(demand, limit - std::min(limit, others)))
+    return outcome::over_share;
+
+  if (const error refusal = take_memory(call, arguments, reply)) {
+    if (refusal == errc::no_memory && pool.is_worth_waiting(demand, registered))
+      return outcome::pool_spent;
+    return settle(call, refusal);
+  }
+  call.reserved = demand;
+  reserved_.add(demand);
+  return settle(call, {});
+}
+
+admission_queue::outcome admission_queue::settle(exchange& call, const error& verdict) {
+  call.state = exchange_state::checking;
+  via_->requests().take_back(call);
+  on_verdict_(call, verdict);
+  return outcome::settled;
+}
+
+} // namespace rpcrdma::detail

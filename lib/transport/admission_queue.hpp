@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// Gives a connection's calls with chunks their memory, in order of arrival.
+//
+// A call takes the memory for its arguments and for its reply in one step, before any RDMA Read. If
+// it took the first and then waited for the second, calls could hold the whole pool between them
+// with none able to finish. A connection holds at most half of what the others leave, so that one
+// busy client cannot shut the rest out. Connections that find the pool spent take turns.
+
+#include "transport/exchange.hpp"
+#include "transport/memory_share.hpp"
+
+namespace rpcrdma::detail {
+
+class channel;
+
+class admission_queue final : private memory_waiter {
+public:
+  /// Gets each call as it leaves the queue: with its memory, or with why it can never have it.
+  using verdict_handler = callback<exchange&, const error&>;
+
+  admission_queue(channel& via, verdict_handler on_verdict);
+
+  void add(exchange& call);
+  /// Takes back the memory of a call that is over.
+  void reclaim(const exchange& call) noexcept;
+  /// The connection has ended. Returns the calls that still wait.
+  [[nodiscard]] intrusive_list<exchange>& close() noexcept;
+
+private:
+  enum class outcome : std::uint8_t { settled, over_share, pool_spent };
+
+  bool retry() override;
+  void admit_waiting();
+  outcome admit_first();
+  outcome settle(exchange& call, const error& verdict);
+  [[nodiscard]] error take_memory(exchange& call, std::size_t arguments, std::size_t reply);
+
+  channel* via_;
+  verdict_handler on_verdict_;
+  intrusive_list<exchange> waiting_;
+  memory_share reserved_;
+  task admitting_;
+};
+
+} // namespace rpcrdma::detail

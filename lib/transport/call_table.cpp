@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "transport/call_table.hpp"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <unordered_set>
+
+namespace rpcrdma::detail {
+namespace {
+
+/// The low 24 bits of a `call_id` are the call's index in `calls_`. The bits above them count how
+/// often that entry has been used, so the ID of a finished call cannot cancel a later one.
+constexpr std::uint64_t call_index_limit = std::uint64_t{1} << 24U;
+
+/// Deadlines this close together expire together, so that many of them cost few searches.
+constexpr std::chrono::milliseconds deadline_granularity{1};
+
+} // namespace
+
+error given_up(errc why, std::string_view awaited) {
+  return {why, fmt::format("the call {} while it waited for {}",
+                           why == errc::cancelled ? "was cancelled" : "timed out", awaited)};
+}
+
+call_table::call_table(event_loop& loop, const connection_options& options,
+                       std::uint32_t max_repeats)
+    : loop_(&loop), options_(&options), max_repeats_(max_repeats),
+      by_xid_(std::max(options.credits, options.backchannel_credits)),
+      deadline_setting_(loop, [this] { set_new_deadlines(); }),
+      deadlines_(loop, [this] { expire_calls(); }),
+      due_handlers_(loop, [this] { run_due_handlers(); }),
+      due_handlers_retry_(loop, [this] { run_due_handlers(); }) {}
+
+// Taking a call.
+
+void call_table::add_spare() {
+  if (calls_.size() == call_index_limit)
+    throw std::length_error("too many calls are waiting");
+  spare_ = &calls_.emplace_back();
+  spare_->id = call_id{calls_.size() - 1};
+}
+
+pending_call& call_table::new_call() {
+  if (spare_ == nullptr) [[unlikely]]
+    add_spare();
+  pending_call& call = *std::exchange(spare_, spare_->next);
+  call.id = call_id{static_cast<std::uint64_t>(call.id) + call_index_limit};
+  call.times_sent = 0;
+  call.deadline = never;
+  return call;
+}
+
+call_id call_table::submit(message&& call, const call_options& options, reply_handler&& on_reply) {
+  pending_call& added = new_call();
+  std::swap(access::body(added.body), access::body(call));
+  added.repeatable = options.repeatable;
+  added.urgent = options.urgent;
+  if (loop_->in_pass()) [[likely]] {
+    added.timeout = options.timeout;
+    without_deadline_.push_back(&added);
+  } else {
+    set_deadline(added, after(loop_->now(), options.timeout));
+  }
+
+  if (added.prepare(options, *options_)) [[likely]]
+    send_or_queue(added);
+  else
+    complete_later(added);
+  if (loop_->in_pass()) [[likely]]
+    deadline_setting_.schedule(); // Behind the task that posts the Send.
+  // Last, since the caller has only just written it, and reading it sooner would stall.
+  added.on_reply = std::move(on_reply);
+  return added.id;
+}
+
+// Sending.
+
+void call_table::attach(call_sender& sender) noexcept {
+  sender_ = &sender;
+  send_queued();
+}
+
+void call_table::send_or_queue(pending_call& call) noexcept {
+  call.state = call_state::queued;
+  const bool is_first = queued_.empty();
+  if (is_first && sender_ != nullptr)
+    loop_->guard([&] { std::ignore = sender_->send(call); });
+  if (call.state != call_state::queued) [[likely]]
+    return;
+  if (call.urgent)
+    queued_.push_front(call);
+  else
+    queued_.push_back(call);
+  if (!is_first)
+    send_queued();
+}
+
+/// Its callers may be halfway through another call's step, which an exception must not cut short.
+[[gnu::noinline]] void call_table::offer_queue() noexcept {
+  loop_->guard([this] {
+    while (!queued_.empty() && sender_ != nullptr && sender_->send(queued_.front())) {
+    }
+  });
+}
+
+bool call_table::fail_if_duplicate(pending_call& call) {
+  if (by_xid_.find(call.xid) == nullptr) [[likely]]
+    return false;
+  fail(call, {errc::duplicate_xid, "another call with this XID still awaits its reply"});
+  return true;
+}
+
+void call_table::mark_sent(pending_call& call) noexcept {
+  loop_->count(stat::calls_sent);
+  if (call.times_sent++ != 0)
+    loop_->count(stat::calls_repeated);
+  call.state = call_state::awaiting_reply;
+  by_xid_.insert(call);
+}
+
+std::size_t call_table::queued_pool_bytes(pending_call& first) {
+  std::unordered_set<const region*> blocks;
+  std::size_t bytes = 0;
+  const auto add = [&](const buffer& held) {
+    const region* owner = access::owner(held);
+    if (owner != nullptr && owner->from == region::origin::pool && blocks.insert(owner).second)
+      bytes += owner->bytes.size();
+  };
+  const auto add_call = [&](pending_call& call) {
+    for (const message_body::part& each : body_of(call.body).parts)
+      add(each.bytes);
+    std::ranges::for_each(call.result_memory, add);
+  };
+  add_call(first);
+  for (pending_call& call : queued_)
+    add_call(call);
+  return bytes;
+}
+
+void call_table::repeat_or_fail(intrusive_list<pending_call>& unanswered, const error& cause) {
+  for (pending_call& call : unanswered)
+    if (!call.repeatable || call.times_sent > max_repeats_)
+      fail(call, cause);
+  while (!unanswered.empty()) {
+    unanswered.back().state = call_state::queued;
+    queued_.push_front(unanswered.back());
+  }
+}
+
+// Completing.
+
+void call_table::complete(pending_call& call) {
+  call.unlink();
+  call.state = call_state::finished;
+  if (call.failure) [[unlikely]]
+    describe_failure(call);
+  loop_->count(call.failure ? stat::calls_failed : stat::replies_received);
+  call.drop_memory();
+
+  // The handler runs where it lies, so the entry becomes a spare only afterwards.
+  if (reply answer = std::move(call.answer); call.on_reply) [[likely]]
+    loop_->guard([&] { call.on_reply(call.failure, std::move(answer)); });
+  call.on_reply.reset();
+  if (call.failure) [[unlikely]]
+    call.failure = {};
+  call.state = call_state::spare;
+  call.next = std::exchange(spare_, &call);
+}
+
+/// ERR_VERS shows that the server did not run the call that it answers.
+[[gnu::cold, gnu::noinline]] void call_table::describe_failure(pending_call& call) {
+  call.answer = {};
+  if (call.times_sent > (call.failure == errc::peer_version ? 1U : 0U))
+    call.failure = {static_cast<errc>(call.failure.code().value()),
+                    call.failure.detail() + "; the call may have run", true};
+}
+
+[[gnu::cold, gnu::noinline]] void call_table::complete_later(pending_call& call) {
+  call.state = call_state::finished;
+  finished_.push_back(call);
+  // A handler that retries a call which fails at once would otherwise keep the pass from ending.
+  if (!running_handlers_)
+    due_handlers_.schedule();
+  else if (due_handlers_retry_.expiry() == never)
+    due_handlers_retry_.set(loop_->now() + deadline_granularity);
+}
+
+void call_table::fail(pending_call& call, const error& cause) {
+  call.failure = cause;
+  complete_later(call);
+}
+
+void call_table::fail_queued(const error& cause) {
+  while (!queued_.empty())
+    fail(queued_.front(), cause);
+}
+
+void call_table::run_due_handlers() {
+  intrusive_list<pending_call> due;
+  while (!finished_.empty())
+    due.push_back(finished_.front());
+  running_handlers_ = true;
+  while (!due.empty())
+    complete(due.front());
+  running_handlers_ = false;
+}
+
+// Deadlines and cancelling.
+
+void call_table::cancel(call_id id) {
+  const std::size_t index = static_cast<std::uint64_t>(id) % call_index_limit;
+  if (index >= calls_.size() || calls_[index].id != id)
+    return;
+  give_up(calls_[index], errc::cancelled);
+  send_queued();
+}
+
+void call_table::give_up(pending_call& call, errc why) {
+  if (call.state == call_state::queued)
+    fail(call, given_up(why, sender_ != nullptr ? sender_->obstacle_to(call) : "a connection"));
+  else if (call.state == call_state::awaiting_reply || call.state == call_state::revoking)
+    sender_->give_up(call, why);
+}
+
+void call_table::set_deadline(pending_call& call, time_point when) {
+  call.deadline = when;
+  if (when < deadlines_.expiry())
+    deadlines_.set(when);
+}
+
+void call_table::set_new_deadlines() {
+  const time_point now = loop_->now();
+  for (pending_call* call : without_deadline_) // One that has ended meanwhile takes no harm.
+    set_deadline(*call, after(now, call->timeout));
+  without_deadline_.clear();
+}
+
+void call_table::expire_calls() {
+  const time_point now = loop_->now();
+  time_point next = never;
+  for (pending_call& call : calls_) {
+    if (call.state == call_state::spare)
+      continue;
+    if (call.deadline <= now)
+      give_up(call, errc::timed_out);
+    else
+      next = std::min(next, call.deadline);
+  }
+  deadlines_.set(std::max(next, now + deadline_granularity));
+  send_queued();
+}
+
+} // namespace rpcrdma::detail

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+// The calls of one client, or the callbacks of one of a server's connections.
+//
+// The table knows nothing of RDMA, and outlives connections. It owns each call from `submit` until
+// its handler has run: it keeps the queue, the XIDs and the deadlines, decides what is repeated,
+// and is the one place where a handler runs. Getting a call to the peer is the job of a
+// `call_sender`, of which there is one for each connection. requester.hpp follows one call through
+// both.
+
+#include "transport/pending_call.hpp"
+
+#include <deque>
+#include <string>
+#include <vector>
+
+namespace rpcrdma::detail {
+
+/// What a table asks of a connection. From `call_table::mark_sent` on, the sender keeps the call
+/// on a list of its own, and gives it back by `complete`, `complete_later`, `fail` or
+/// `repeat_or_fail`. It must not do so while the peer can still reach the call's memory.
+class call_sender {
+public:
+  /// Returns true if it has sent the call, or failed it. Otherwise the call has to wait, and the
+  /// sender calls `send_queued` when it can go on.
+  [[nodiscard]] virtual bool send(pending_call& call) = 0;
+  /// What a queued call is waiting for, such as "a credit".
+  [[nodiscard]] virtual std::string obstacle_to(const pending_call& queued) const = 0;
+  /// A sent call was cancelled, or has timed out.
+  virtual void give_up(pending_call& sent, errc why) = 0;
+
+protected:
+  ~call_sender() = default;
+};
+
+/// The error of a call that was cancelled, or timed out, while it waited for `awaited`.
+[[nodiscard]] error given_up(errc why, std::string_view awaited);
+
+class call_table {
+public:
+  /// `options` outlives the table. A call is sent again at most `max_repeats` times.
+  call_table(event_loop& loop, const connection_options& options, std::uint32_t max_repeats);
+
+  // For the table's owner.
+
+  call_id submit(message&& call, const call_options& options, reply_handler&& on_reply);
+  void cancel(call_id id);
+  [[nodiscard]] bool has_queued() const noexcept { return !queued_.empty(); }
+  void fail_queued(const error& cause);
+  /// Runs the handlers that `complete_later` has put off, without waiting for the end of the pass.
+  void run_due_handlers();
+
+  // For its sender.
+
+  void attach(call_sender& sender) noexcept;
+  void detach() noexcept { sender_ = nullptr; }
+  /// Offers the sender the queued calls, in order, until it takes no more.
+  void send_queued() noexcept {
+    if (!queued_.empty())
+      offer_queue();
+  }
+
+  /// Fails the call, and returns true, if another that awaits its reply has the same XID.
+  [[nodiscard]] bool fail_if_duplicate(pending_call& call);
+  void mark_sent(pending_call& call) noexcept;
+  /// Finds the call that awaits this XID, if any. From now on the XID is free.
+  pending_call* take_by_xid(std::uint32_t xid) noexcept { return by_xid_.take(xid); }
+  /// How much of the pool `first` and the queued calls hold, in their messages and result buffers.
+  [[nodiscard]] std::size_t queued_pool_bytes(pending_call& first);
+
+  /// Runs the handler now, with the call's `failure` or else its `answer`.
+  void complete(pending_call& call);
+  /// The same at the end of the pass: for wherever the application's code may be on the stack.
+  void complete_later(pending_call& call);
+  void fail(pending_call& call, const error& cause);
+  /// The connection of these sent calls has ended. Those that may be repeated go to the head of the
+  /// queue, in their order.
+  void repeat_or_fail(intrusive_list<pending_call>& unanswered, const error& cause);
+
+private:
+  [[nodiscard]] pending_call& new_call();
+  void add_spare();
+  void offer_queue() noexcept;
+  void send_or_queue(pending_call& call) noexcept;
+  void describe_failure(pending_call& call);
+
+  void give_up(pending_call& call, errc why);
+  void set_deadline(pending_call& call, time_point when);
+  void set_new_deadlines();
+  void expire_calls();
+
+  event_loop* loop_;
+  const connection_options* options_;
+  std::uint32_t max_repeats_;
+  call_sender* sender_ = nullptr;
+
+  std::deque<pending_call> calls_; ///< Every call ever made room for. It never shrinks.
+  pending_call* spare_ = nullptr;
+  intrusive_list<pending_call> queued_;
+  intrusive_list<pending_call> finished_;
+  xid_table by_xid_;
+  bool running_handlers_ = false;
+
+  /// Calls made in this pass. They share one reading of the clock, taken after they have left.
+  std::vector<pending_call*> without_deadline_;
+  task deadline_setting_;
+  timer deadlines_; ///< Never later than the earliest deadline.
+  task due_handlers_;
+  timer due_handlers_retry_;
+};
+
+} // namespace rpcrdma::detail
