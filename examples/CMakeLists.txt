@@ -1,4 +1,3 @@
 add_subdirectory(echo)
-add_subdirectory(nfs3)
 add_subdirectory(c)
 add_subdirectory(rpcgen)

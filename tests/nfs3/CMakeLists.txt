@@ -1,2 +1,2 @@
 rpcrdma_test(nfs3 LIBRARIES nfs3_xdr_message nfs3_mount_client)
-add_dependencies(test_nfs3 nfs3_server nfs3_cp)
+add_dependencies(test_nfs3 nfs3_server nfs3_cp rpcrdma)

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "harness.hpp"
 
+#include <sys/xattr.h>
+
 #include <fstream>
 #include <future>
 #include <set>
@@ -105,6 +107,19 @@ bool moves_data(std::uint32_t procedure) {
   return procedure == NFSPROC3_READ || procedure == NFSPROC3_WRITE;
 }
 
+std::string attribute_of(const std::string& file, const char* name) {
+  std::string value(256, '\0');
+  const ssize_t size = ::getxattr(file.c_str(), name, value.data(), value.size());
+  return size < 0 ? "none" : value.substr(0, static_cast<std::size_t>(size));
+}
+
+/// Runs our program from a shell line in which "$@" stands for it.
+outcome in_shell(const std::string& line, command words) {
+  words.front().insert(0, RPCRDMA_BIN_DIR "/");
+  words.insert(words.begin(), {"/bin/sh", "-c", line, "sh"});
+  return run(words);
+}
+
 } // namespace
 
 TEST_CASE_METHOD(copying, "nfs3_cp copies any size both ways, also in little memory") {
@@ -140,6 +155,81 @@ TEST_CASE_METHOD(copying, "nfs3_cp treats destinations as cp does") {
   CHECK((read_file(near + "/old") == content));
 }
 
+TEST_CASE_METHOD(copying, "a file that nfs3_cp overwrites keeps its ACL, attributes and links") {
+  const bool upward = GENERATE(true, false);
+  const std::size_t old_size = GENERATE(70'001U, 900'000U);
+  const bool in_place = GENERATE(false, true);
+  const std::string old = (upward ? top : near) + "/old";
+  write_file(old, noise(old_size));
+  fs::create_hard_link(old, folder / "other name");
+  // u::rw,u:1001:rw,g::-,m::rw,o::-, as <linux/posix_acl_xattr.h> lays it out.
+  using namespace std::string_literals;
+  const std::string acl = "\2\0\0\0\1\0\6\0\xff\xff\xff\xff\2\0\6\0\xe9\3\0\0"
+                          "\4\0\0\0\xff\xff\xff\xff\x10\0\6\0\xff\xff\xff\xff"
+                          "\x20\0\0\0\xff\xff\xff\xff"s;
+  const bool has_attributes =
+      ::setxattr(old.c_str(), "system.posix_acl_access", acl.data(), acl.size(), 0) == 0 &&
+      ::setxattr(old.c_str(), "user.colour", "red", 3, 0) == 0;
+  const struct stat before = status_of(old);
+
+  command words = replace_old(upward, address);
+  if (in_place)
+    words.emplace_back("--in-place");
+  CHECK(run(words).status == 0);
+  check_old(upward, content);
+  CHECK((read_file(folder / "other name") == content));
+  CHECK(status_of(old).st_ino == before.st_ino);
+  CHECK(status_of(old).st_mode == before.st_mode);
+  if (has_attributes) {
+    CHECK(attribute_of(old, "system.posix_acl_access") == acl);
+    CHECK(attribute_of(old, "user.colour") == "red");
+  } else {
+    skip("the temporary folder has no ACLs or extended attributes");
+  }
+}
+
+TEST_CASE_METHOD(copying, "nfs3_cp writes to the file that standard output is redirected to") {
+  const std::string old = near + "/old";
+  const command words = cp(address + path("source"), "/dev/stdout");
+  CHECK(in_shell("\"$@\" >>" + old, words).status == 0);
+  check_old(false, "old" + content);
+  CHECK(in_shell("{ printf head && \"$@\" && printf tail; } >" + old, words).status == 0);
+  check_old(false, "head" + content + "tail");
+
+  const ino_t file = status_of(old).st_ino;
+  CHECK(in_shell("\"$@\" 3>" + old, cp(address + path("source"), "/dev/fd/3")).status == 0);
+  check_old(false, content);
+  CHECK(status_of(old).st_ino == file);
+}
+
+TEST_CASE_METHOD(copying, "nfs3_cp follows symbolic links on the server") {
+  fs::create_directories(path("deep/er"));
+  fs::permissions(path("deep/er"), fs::perms::all);
+  fs::create_symlink("deep/er", path("relative"));
+  fs::create_symlink(path("deep/er/"), path("absolute"));
+  fs::create_symlink("../../export/relative", path("deep/round"));
+  for (const std::string link : {"relative", "absolute", "deep/round", "relative/../er"}) {
+    CAPTURE(link);
+    CHECK(run(cp(near + "/source", address + path(link))).status == 0);
+    CHECK((read_file(path("deep/er/source")) == content));
+    CHECK((run(cp(address + path(link + "/source"), "/dev/stdout")).out == content));
+    fs::remove(path("deep/er/source"));
+  }
+
+  fs::create_symlink("old", path("to old"));
+  CHECK(run(cp(address + path("to old"), "/dev/stdout")).out == "old");
+  CHECK(run(cp(near + "/source", address + path("to old"))).status == 0);
+  CHECK(fs::is_symlink(path("to old")));
+  CHECK((read_file(path("old")) == content));
+}
+
+TEST_CASE_METHOD(copying, "nfs3_cp loses nothing when both sides are the same file") {
+  const command flags = GENERATE(command{}, command{"--in-place"});
+  run(cp(address + path("source"), path("source"), flags));
+  run(cp(path("source"), address + path("source"), flags));
+  CHECK((read_file(path("source")) == content));
+}
+
 TEST_CASE_METHOD(copying, "nfs3_cp names the cause when it cannot begin") {
   const auto fails = [](const command& words, int status, std::string_view cause) {
     const outcome ended = run(words);
@@ -156,6 +246,24 @@ TEST_CASE_METHOD(copying, "nfs3_cp names the cause when it cannot begin") {
   fails(cp(near, address + top), 1, "Is a directory");
   fails(cp(address + near + "/source", near + "/old"), 1, "exports no directory");
   fails(cp(near + "/source", near + "/old"), 2, "URL");
+
+  for (const std::string& side : {top, near})
+    fs::create_symlink("none", side + "/link");
+  fails(cp(near + "/source", address + path("link")), 1, "does not exist");
+  fails(cp(address + path("source"), near + "/link"), 1, "does not exist");
+  fs::remove(near + "/link");
+  for (const auto& [target, cause] :
+       {std::pair("link", "Too many levels"), {"../source", "exports no directory"}}) {
+    fs::remove(path("link"));
+    fs::create_symlink(target, path("link"));
+    fails(cp(address + path("link"), near + "/old"), 1, cause);
+  }
+  fs::remove(path("link"));
+  REQUIRE(::mkfifo(path("fifo").c_str(), 0666) == 0);
+  fails(cp(near + "/source", address + path("fifo")), 1, "not a regular file");
+  fails(cp(address + path("fifo"), near + "/old"), 1, "not a regular file");
+  fs::remove(path("fifo"));
+
   server->stop();
   fails(replace_old(true, address), 1, "refused");
   check_old(true, "old");
@@ -229,6 +337,68 @@ TEST_CASE_METHOD(copying, "a copy that fails or is interrupted leaves the destin
   CHECK(ended.status == 1);
   CHECK(ended.err.find(is_held ? "interrupted" : "No space left") != std::string::npos);
   check_old(upward, "old");
+}
+
+TEST_CASE_METHOD(copying, "nfs3_cp fails if the source changes during the copy") {
+  const bool upward = GENERATE(true, false);
+  const std::size_t new_size = GENERATE(600'001U, 700'000U, 500'000U);
+  const std::string source = (upward ? near : top) + "/source";
+  // The change then shows, however coarse the file system's clock is.
+  fs::last_write_time(source, fs::last_write_time(source) - std::chrono::hours(1));
+  const meddler between(address,
+                        [&, seen = 0](std::uint32_t procedure, std::span<std::byte>) mutable {
+                          if (moves_data(procedure) && ++seen == 5) {
+                            std::fstream(source) << "changed";
+                            fs::resize_file(source, new_size);
+                          }
+                          return meddler::verdict::pass;
+                        });
+  const outcome ended = run(replace_old(upward, between.address()));
+  CHECK(ended.status == 1);
+  CHECK(ended.err.find("changed during the copy") != std::string::npos);
+  check_old(upward, "old");
+}
+
+TEST_CASE_METHOD(copying, "trouble while nfs3_cp overwrites a file on the server loses nothing") {
+  // The hidden file takes ten WRITEs. Eight more follow for the bytes past the old end, and two for
+  // the rest.
+  const std::string old = noise(100'000);
+  write_file(path("old"), old);
+  const auto failing_write = [](int number) {
+    return [number](std::uint32_t procedure, std::span<std::byte>) mutable {
+      return procedure == NFSPROC3_WRITE && --number == 0 ? meddler::verdict::no_space
+                                                          : meddler::verdict::pass;
+    };
+  };
+  const auto one_at_a_time = [&](const meddler& between) {
+    return cp(near + "/source", between.address() + path("old"),
+              {"--max-payload", "64k", "--depth", "1"});
+  };
+
+  SECTION("a file that cannot grow stays as it was") {
+    CHECK(run(one_at_a_time(meddler(address, failing_write(13)))).status == 1);
+    check_old(true, old);
+  }
+  SECTION("once old bytes are gone, the whole copy stays and is named") {
+    const outcome ended = run(one_at_a_time(meddler(address, failing_write(20))));
+    CHECK(ended.status == 1);
+    const std::size_t name = ended.err.find(".nfs3_cp.");
+    REQUIRE(name != std::string::npos);
+    CHECK((read_file(path(ended.err.substr(name, ended.err.find('\n', name) - name))) == content));
+  }
+  SECTION("one signal does not stop it then") {
+    std::promise<pid_t> started;
+    const meddler between(address,
+                          [&, seen = 0](std::uint32_t procedure, std::span<std::byte>) mutable {
+                            if (procedure == NFSPROC3_WRITE && ++seen == 19)
+                              ::kill(started.get_future().get(), SIGINT);
+                            return meddler::verdict::pass;
+                          });
+    process copy(one_at_a_time(between));
+    started.set_value(copy.id());
+    CHECK(copy.wait().status == 0);
+    check_old(true, content);
+  }
 }
 
 } // namespace nfs3::test

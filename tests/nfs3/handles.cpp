@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "harness.hpp"
 
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/fanotify.h>
 #include <sys/inotify.h>
 
-#include "protocol/unique_fd.hpp"
+#include "posix/descriptor.hpp"
 
 namespace nfs3::test {
 
@@ -61,7 +64,7 @@ TEST_CASE_METHOD(mounted, "a handle dies with its file, even if the inode number
 }
 
 TEST_CASE_METHOD(mounted, "invented handles make the server look through the export only once") {
-  const unique_fd watcher(::inotify_init1(IN_NONBLOCK));
+  const rpcrdma::posix::descriptor watcher(::inotify_init1(IN_NONBLOCK));
   REQUIRE(::inotify_add_watch(watcher.get(), top.c_str(), IN_ACCESS) >= 0);
   const auto was_listed = [&] {
     std::array<char, 4096> events{};
@@ -73,6 +76,90 @@ TEST_CASE_METHOD(mounted, "invented handles make the server look through the exp
     CHECK(probe(invented) == NFS3ERR_STALE);
     CHECK(was_listed() == (number == 1));
   }
+}
+
+TEST_CASE_METHOD(mounted, "a handle of version 0.1 opens") {
+  write_file(path("file"), "content");
+  const file_handle old = handle_of_version_0_1(top, path("file"));
+  CHECK(read(old) == "content");
+  CHECK(NFS_OK(GETATTR, fh(old))->obj_attributes.fileid == status_of(path("file")).st_ino);
+}
+
+TEST_CASE_METHOD(mounted, "the index forgets files that are deleted locally, but not moved ones") {
+  fs::create_directory(path("folder"));
+  const file_handle moved = make("folder/file", "content");
+  restart();
+  CHECK(probe(moved) == NFS3_OK);
+  fs::rename(path("folder"), path("renamed"));
+  constexpr unsigned churn = 3 * 4096;
+  for (unsigned number = 0; number < churn; ++number) {
+    make("passing", "");
+    fs::remove(path("passing"));
+  }
+  SECTION("their number stays bounded") {
+    CHECK(server->stop().counter("files_indexed") < churn / 2);
+  }
+  SECTION("a file that was forgotten is found again") { CHECK(read(moved) == "content"); }
+}
+
+TEST_CASE_METHOD(mounted, "calls that wait for one file, or for a survey, hold up no others") {
+  const rpcrdma::posix::descriptor gate(::fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC, O_RDONLY));
+  if (!gate)
+    return skip("holding up an open needs fanotify and root");
+  fs::create_directory(path("slow folder"));
+  const file_handle slow = make("slow", "");
+  const file_handle gone = make("gone", "");
+  const file_handle quick = make("quick", "");
+  fs::remove(path("gone"));
+  for (const char* name : {"slow", "slow folder"}) // Their opens now wait for leave.
+    REQUIRE(::fanotify_mark(gate.get(), FAN_MARK_ADD, FAN_OPEN_PERM | FAN_ONDIR, AT_FDCWD,
+                            path(name).c_str()) == 0);
+
+  static std::array<bool, 20> is_answered; // The client outlives this function.
+  is_answered = {};
+  for (bool& each : is_answered) {
+    rpcrdma::message request = start_call(NFSPROC3_WRITE);
+    const file_handle& file = &each == is_answered.data() ? gone : slow;
+    encode(request, xdr_WRITE3args, {fh(file), 0, 1, UNSTABLE, {1, text("x")}});
+    send(std::move(request), each);
+  }
+  CHECK(write(quick, "content", 0, FILE_SYNC)->status == NFS3_OK);
+  NFS_OK(RENAME, in(root, "quick"), in(root, "quicker"));
+  CHECK(read(quick) == "content");
+  CHECK(std::count(is_answered.begin() + 1, is_answered.end(), true) == 0);
+}
+
+TEST_CASE_METHOD(mounted, "a survey finds files that a local program moves meanwhile") {
+  rpcrdma::posix::descriptor gate(::fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC, O_RDONLY));
+  if (!gate)
+    return skip("holding up an open needs fanotify and root");
+  std::vector<file_handle> files;
+  for (const std::string name : {"one", "two"}) {
+    fs::create_directory(path(name));
+    files.push_back(make(name + "/stays", "content"));
+    files.push_back(make(name + "/leaves", "content"));
+    REQUIRE(::fanotify_mark(gate.get(), FAN_MARK_ADD, FAN_OPEN_PERM | FAN_ONDIR, AT_FDCWD,
+                            path(name).c_str()) == 0);
+  }
+  file_handle invented = root;
+  invented[12] = 1;
+  static bool is_answered = false;
+  rpcrdma::message request = start_call(NFSPROC3_GETATTR);
+  encode(request, xdr_nfs_fh3, fh(invented));
+  send(std::move(request), is_answered);
+  CHECK(probe(root) == NFS3_OK);
+
+  pollfd held_up{gate.get(), POLLIN, 0}; // The survey has read the top, and is about to read on.
+  REQUIRE(::poll(&held_up, 1, 20'000) == 1);
+  for (const std::string name : {"one", "two"}) {
+    fs::rename(path(name + "/leaves"), path("from " + name));
+    fs::rename(path(name), path(name + " renamed"));
+  }
+  gate = {};
+  while (probe(invented) != NFS3ERR_STALE) {
+  }
+  for (const file_handle& file : files)
+    CHECK(read(file) == "content");
 }
 
 TEST_CASE_METHOD(mounted, "no name leads outside the export") {

@@ -3,8 +3,8 @@
 
 // A running nfs3_server, and a client that decodes its replies with rpcgen's routines.
 
-#include "protocol/mount_client.hpp"
-#include "protocol/xdr_message.hpp"
+#include "common/nfs/mount_client.hpp"
+#include "common/nfs/xdr_message.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
 
@@ -12,7 +12,12 @@
 #include <rpcrdma/nfs.hpp>
 #include <rpcrdma/rpcrdma.hpp>
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 
 #include <filesystem>
 #include <memory>
@@ -78,7 +83,7 @@ auto successful(const std::shared_ptr<Results>& all, Pick pick) {
 /// `folder / "export"` is served, and `folder / "outside"` is not.
 class served_folder {
 public:
-  explicit served_folder(command flags = {}) : flags_(std::move(flags)) {
+  explicit served_folder(command with = {"--no-root-squash"}) : server_flags(std::move(with)) {
     fs::create_directory(top);
     fs::permissions(top, fs::perms::all);
     fs::permissions(folder.path(), fs::perms::all);
@@ -91,7 +96,7 @@ public:
     command words = launcher;
     words.insert(words.end(), {std::string(RPCRDMA_BIN_DIR) + "/nfs3_server", "--export", top,
                                "--listen", address, "--mount-port", "0", "--stats"});
-    words.insert(words.end(), flags_.begin(), flags_.end());
+    words.insert(words.end(), server_flags.begin(), server_flags.end());
     server = std::make_unique<server_process>(words);
     address = server->url();
     mount_port = rpcrdma::url(server->wait_for_line("mount service on ")).port;
@@ -108,22 +113,27 @@ public:
   std::string address = "iwarp://127.0.0.1:0";
   std::uint16_t mount_port = 0;
   std::unique_ptr<server_process> server;
-
-private:
-  command flags_;
+  command server_flags;
 };
 
-class mounted : public served_folder {
+/// A client of any NFSv3 server.
+class nfs_client {
 public:
-  mounted() : served_folder({"--threads", "2"}) {
+  nfs_client(std::string_view server, file_handle mounted_root, std::string source = "")
+      : root(std::move(mounted_root)), server_(server), source_(std::move(source)) {
     reconnect();
     act_as(::geteuid(), ::getegid());
   }
 
+  void connect_to(std::string_view other) {
+    server_ = other;
+    reconnect();
+  }
   void reconnect() {
     rpcrdma::client_options options;
     options.transport.binding = rpcrdma::nfs_binding();
-    client_.emplace(engine_, address, options);
+    options.transport.source = source_;
+    client_.emplace(engine_, server_, options);
   }
   /// The fields of AUTH_SYS: RFC 5531, appendix A.
   void act_as(std::uint32_t uid, std::uint32_t gid, std::uint32_t extra_gid = 54321) {
@@ -138,7 +148,17 @@ public:
                               std::uint32_t version = NFS_V3) {
     return client_->start_call(program, version, procedure, {flavor, credential});
   }
-  rpcrdma::reply exchange(rpcrdma::message request) {
+  /// Sends a call, and does not wait for its reply.
+  void send(rpcrdma::message request, bool& is_answered) {
+    client_->call(std::move(request), {}, [&](const rpcrdma::error& cause, const rpcrdma::reply&) {
+      is_answered = !cause;
+    });
+  }
+  void wait_until(const bool& is_answered) {
+    while (!is_answered)
+      engine_.run_once();
+  }
+  std::pair<rpcrdma::error, rpcrdma::reply> try_exchange(rpcrdma::message request) {
     std::optional<rpcrdma::error> failed;
     rpcrdma::reply answer;
     client_->call(std::move(request), {.timeout = std::chrono::seconds(20), .repeatable = true},
@@ -148,9 +168,13 @@ public:
                   });
     while (!failed)
       engine_.run_once();
-    INFO(failed->detail());
-    REQUIRE_FALSE(*failed);
-    return answer;
+    return {*failed, std::move(answer)};
+  }
+  rpcrdma::reply exchange(rpcrdma::message request) {
+    auto [failed, answer] = try_exchange(std::move(request));
+    INFO(failed.detail());
+    REQUIRE_FALSE(failed);
+    return std::move(answer);
   }
   template <class Results>
   std::shared_ptr<Results> exchange(rpcrdma::message request, xdr_routine<Results> routine) {
@@ -176,11 +200,6 @@ public:
       at = copy_of(NFS_OK(LOOKUP, in(at, name))->object);
     return at;
   }
-  file_handle make(const std::string& name, std::string_view content, mode_t mode = 0644) {
-    write_file(path(name), content);
-    fs::permissions(path(name), static_cast<fs::perms>(mode));
-    return find(name);
-  }
   nfsstat3 probe(const file_handle& file) { return NFS(GETATTR, fh(file))->status; }
   std::string read(const file_handle& file) {
     const auto got = NFS_OK(READ, fh(file), 0, 1U << 20U);
@@ -192,14 +211,109 @@ public:
     return NFS(WRITE, fh(file), offset, count, stable, {count, text(bytes.data())});
   }
 
-  file_handle root = mount_export(address, top, mount_port);
+  file_handle root;
   rpcrdma::wire::auth_flavor flavor = rpcrdma::wire::auth_flavor::sys;
   std::vector<std::byte> credential;
 
 private:
+  rpcrdma::url server_;
+  std::string source_;
   rpcrdma::context context_;
   rpcrdma::engine engine_{context_};
   std::optional<rpcrdma::client> client_;
 };
+
+/// A server that does not squash root, and its client.
+class mounted : public served_folder, public nfs_client {
+public:
+  explicit mounted(command with = {"--threads", "2", "--no-root-squash"})
+      : served_folder(std::move(with)),
+        nfs_client(address, mount_export(address, top, mount_port)) {}
+
+  file_handle make(const std::string& name, std::string_view content, mode_t mode = 0644) {
+    write_file(path(name), content);
+    fs::permissions(path(name), static_cast<fs::perms>(mode));
+    return find(name);
+  }
+};
+
+class mounted_with_defaults : public mounted {
+public:
+  mounted_with_defaults() : mounted(command()) {}
+};
+
+/// Empties a directory as `rm -r` does: it lists a page, removes what is on it, and lists on.
+inline void check_removing_while_listing(nfs_client& client, const file_handle& directory,
+                                         unsigned file_count) {
+  unsigned removed = 0;
+  cookie3 cookie = 0;
+  for (bool at_end = false; !at_end;) {
+    const auto page = client.NFS(READDIR, fh(directory), cookie, {}, 512);
+    REQUIRE(page->status == NFS3_OK);
+    const dirlist3& list = page->READDIR3res_u.resok.reply;
+    for (const entry3* entry = list.entries; entry != nullptr; entry = entry->nextentry) {
+      cookie = entry->cookie;
+      removed += client.NFS(REMOVE, in(directory, entry->name))->status == NFS3_OK ? 1U : 0U;
+    }
+    at_end = list.eof != 0;
+  }
+  CHECK(removed == file_count);
+}
+
+/// The handle that version 0.1 gave for a file, worked out as that version did.
+inline file_handle handle_of_version_0_1(const std::string& top, const std::string& path) {
+  struct {
+    unsigned length = MAX_HANDLE_SZ;
+    int type = 0;
+    std::array<unsigned char, MAX_HANDLE_SZ> bytes{};
+  } native;
+  const auto ask = [&](int flags) {
+    int mount = 0;
+    return ::name_to_handle_at(AT_FDCWD, path.c_str(), reinterpret_cast<::file_handle*>(&native),
+                               &mount, flags) == 0;
+  };
+  struct statx more{};
+  REQUIRE(::statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &more) == 0);
+  std::uint64_t generation =
+      (static_cast<std::uint64_t>(more.stx_btime.tv_sec) << 32U) | more.stx_btime.tv_nsec;
+  if (ask(0) || ask(0x200)) {
+    generation = 0xcbf29ce484222325;
+    for (const unsigned char byte : std::span(native.bytes).first(native.length))
+      generation = (generation ^ byte) * 0x100000001b3;
+  }
+  const struct stat status = status_of(path);
+  rpcrdma::message fields;
+  fields.append_u32(0x52524401);
+  fields.append_u64(status.st_dev == status_of(top).st_dev ? 0 : status.st_dev);
+  fields.append_u64(status.st_ino);
+  fields.append_u64(generation);
+  file_handle handle(fields.size(), '\0');
+  fields.copy_to(0, std::as_writable_bytes(std::span(handle)));
+  return handle;
+}
+
+/// Reports a skip if it returns false.
+inline bool is_root() {
+  if (::geteuid() != 0)
+    skip("only root can act for other users");
+  return ::geteuid() == 0;
+}
+
+/// Gives a file an ACL with one named user, in the format of Linux's posix_acl_xattr.h. The
+/// permissions are octal digits, as in a mode.
+inline void set_acl(const std::string& path, unsigned owner, uid_t user, unsigned named,
+                    unsigned group, unsigned other, const char* kind = "system.posix_acl_access") {
+  const auto entry = [](unsigned tag, unsigned allowed, std::uint32_t id = ~0U) {
+    return posix_acl_xattr_entry{htole16(static_cast<std::uint16_t>(tag)),
+                                 htole16(static_cast<std::uint16_t>(allowed)), htole32(id)};
+  };
+  const struct {
+    posix_acl_xattr_header header;
+    std::array<posix_acl_xattr_entry, 5> entries;
+  } acl{{htole32(POSIX_ACL_XATTR_VERSION)},
+        {entry(ACL_USER_OBJ, owner), entry(ACL_USER, named, user), entry(ACL_GROUP_OBJ, group),
+         entry(ACL_MASK, named | group), entry(ACL_OTHER, other)}};
+  REQUIRE(::setxattr(path.c_str(), kind, &acl, sizeof acl, 0) == 0);
+}
 
 } // namespace nfs3::test

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "harness.hpp"
-#include "protocol/unique_fd.hpp"
+#include "posix/descriptor.hpp"
+
+#include <sys/wait.h>
 
 namespace nfs3::test {
 namespace {
 
-unique_fd connect_and_send(std::uint16_t port, std::string_view bytes) {
+rpcrdma::posix::descriptor connect_and_send(std::uint16_t port, std::string_view bytes) {
   const rpcrdma::endpoint peer =
       rpcrdma::url("127.0.0.1:" + std::to_string(port)).resolve().front();
-  unique_fd made(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  rpcrdma::posix::descriptor made(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const timeval patience{10, 0};
   ::setsockopt(made.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
   REQUIRE(::connect(made.get(), peer.data(), peer.size()) == 0);
@@ -34,8 +36,8 @@ TEST_CASE_METHOD(mounted, "MOUNT gives the export and its folders, and nothing e
 }
 
 TEST_CASE_METHOD(mounted, "MOUNT clients that stall or send too much hold up no other") {
-  std::vector<unique_fd> stalled(300);
-  for (unique_fd& each : stalled)
+  std::vector<rpcrdma::posix::descriptor> stalled(300);
+  for (rpcrdma::posix::descriptor& each : stalled)
     each = connect_and_send(mount_port, "\x80");
   char byte = 0;
   CHECK(::read(connect_and_send(mount_port, "\xff\xff\xff\xff").get(), &byte, 1) == 0);
@@ -43,9 +45,53 @@ TEST_CASE_METHOD(mounted, "MOUNT clients that stall or send too much hold up no 
   CHECK(server->stop().status == 0);
 }
 
+TEST_CASE_METHOD(mounted, "a local peer that has closed its socket cannot pass for another host") {
+  rpcrdma::message mount(
+      rpcrdma::wire::call_header{.xid = 1, .program = 100005, .version = 3, .procedure = 1});
+  char* wanted = top.data();
+  encode(mount, xdr_nfspath3, wanted);
+  std::string record(4 + mount.size(), '\0');
+  const auto bytes = std::as_writable_bytes(std::span(record));
+  rpcrdma::wire::store32(bytes.data(), (1U << 31U) | static_cast<std::uint32_t>(mount.size()));
+  mount.copy_to(0, bytes.subspan(4));
+
+  for (const bool closes : {false, true}) {
+    siginfo_t stopped{};
+    REQUIRE(::kill(server->id(), SIGSTOP) == 0);
+    REQUIRE(::waitid(P_PID, static_cast<id_t>(server->id()), &stopped, WSTOPPED) == 0);
+    const rpcrdma::posix::descriptor socket = connect_and_send(mount_port, record);
+    if (closes)
+      ::shutdown(socket.get(), SHUT_WR);
+    REQUIRE(::kill(server->id(), SIGCONT) == 0);
+    std::array<std::byte, 32> reply{}; // The record mark, the RPC header and the status.
+    REQUIRE(::recv(socket.get(), reply.data(), reply.size(), MSG_WAITALL) == 32);
+    CHECK(rpcrdma::wire::load32(&reply[28]) == (closes ? 13 : 0));
+  }
+}
+
+TEST_CASE("only the hosts in --allow are served, and beyond loopback it has to be given") {
+  served_folder served({"--allow", "127.0.0.2"});
+  CHECK_THROWS(mount_export(served.address, served.top, served.mount_port));
+  CHECK(run({"rpcrdma", "ping", "-c", "1", served.address}).status == 1);
+  CHECK(run({"rpcrdma", "ping", "-c", "1", "--source", "127.0.0.2", served.address}).status == 0);
+  CHECK_THAT(served.server->stop().err, Catch::Contains("refused: not in --allow"));
+
+  const outcome open =
+      run({"nfs3_server", "--export", served.top, "--listen", "iwarp://0.0.0.0:0"});
+  CHECK(open.status == 2);
+  CHECK_THAT(open.err, Catch::Contains("--allow must say who may connect"));
+}
+
+TEST_CASE("a server at --max-connections says that it is full") {
+  mounted only({"--max-connections", "1"});
+  CHECK(only.probe(only.root) == NFS3_OK);
+  const outcome second = run({"rpcrdma", "doctor", only.address});
+  CHECK(second.status == 1);
+  CHECK_THAT(second.out, Catch::Contains("full"));
+}
+
 TEST_CASE("the server explains itself, and what keeps it from starting") {
-  CHECK(run({"nfs3_server", "--help"}).out.find("trusts its clients' credentials") !=
-        std::string::npos);
+  CHECK(run({"nfs3_server", "--help"}).out.find("with root squashed") != std::string::npos);
   const served_folder first;
   CHECK(run({"nfs3_server", "--export", first.path("none"), "--listen", "iwarp://127.0.0.1:0"})
             .status == 2);

@@ -196,6 +196,12 @@ TEST_CASE_METHOD(mounted, "listings are whole, and keep to their counts") {
   CHECK(NFS(READDIR, fh(root), ~cookie3{0}, {}, 1000)->status == NFS3ERR_BAD_COOKIE);
 }
 
+TEST_CASE_METHOD(mounted, "a client that removes files as it lists them sees each", "[listing]") {
+  for (int number = 0; number < 100; ++number)
+    write_file(path(std::to_string(number)), "");
+  check_removing_while_listing(*this, root, 100);
+}
+
 TEST_CASE_METHOD(mounted, "FSSTAT, FSINFO and PATHCONF describe the file system") {
   struct statvfs space{};
   REQUIRE(::statvfs(top.c_str(), &space) == 0);

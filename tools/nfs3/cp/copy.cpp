@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "cp/copy.hpp"
+#include "nfs3/cp/copy.hpp"
 
-#include "protocol/transfer_size.hpp"
+#include "common/console.hpp"
+#include "common/nfs/transfer_size.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 
@@ -22,17 +23,9 @@ std::vector<rpcrdma::buffer> copy_job::make_buffers(std::uint32_t server_limit,
   return buffers;
 }
 
-std::optional<remote_file> copy_job::find(const rpcrdma::url& address) const {
-  const mount_point mounted = mount_above(address, mount_port);
-  std::optional<remote_file> at = remote_file{mounted.root, server.attributes_of(mounted.root)};
-  for (const std::string& name : mounted.below) {
-    if (!at)
-      throw status_error(server.name(), NFS3ERR_NOENT);
-    at = server.lookup(at->handle, name);
-  }
-  if (at && at->attributes.type != NF3DIR && address.path.ends_with('/'))
-    throw status_error(server.name(), NFS3ERR_NOTDIR);
-  return at;
+void report_mixed(const std::string& file, const std::string& whole_copy) {
+  rpcrdma::cli::say(file + " is partly overwritten" +
+                    (whole_copy.empty() ? "" : "; the whole copy is in " + whole_copy));
 }
 
 std::string temporary_name() {
@@ -40,10 +33,12 @@ std::string temporary_name() {
   return fmt::format(".nfs3_cp.{:08x}{:08x}", source(), source());
 }
 
-mode_t mode_for_copy(mode_t source) {
-  const mode_t mask = ::umask(0);
-  ::umask(mask);
-  return source & ACCESSPERMS & ~mask;
+std::runtime_error source_changed(const std::string& source) {
+  return std::runtime_error(source + ": the file changed during the copy");
+}
+
+std::runtime_error dangling_link(const std::string& destination) {
+  return std::runtime_error(destination + ": a symbolic link to a file that does not exist");
 }
 
 } // namespace nfs3

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// Both directions write to a hidden name beside the destination, and rename that once it is whole.
+// Both directions first copy to a hidden name beside the destination, so that a copy which fails
+// harms nothing. If the destination is new, the hidden file is then renamed. A file that exists is
+// overwritten from it instead: like cp, that keeps its owner, ACL, extended attributes and other
+// links, most of which an NFSv3 client cannot even see.
 
-#include "cp/session.hpp"
+#include "nfs3/cp/session.hpp"
 
 #include <sys/stat.h>
 
@@ -22,12 +25,11 @@ struct copy_job {
   std::size_t budget; ///< The context's.
   std::size_t max_payload;
   std::size_t depth; ///< Calls in flight.
+  bool in_place;     ///< A file that exists is overwritten at once, with no hidden copy.
 
   /// Buffers of one size, one for each call in flight.
   [[nodiscard]] std::vector<rpcrdma::buffer> make_buffers(std::uint32_t server_limit,
                                                           std::uint64_t file_size) const;
-  /// What the path of `address` names, if its last name exists.
-  [[nodiscard]] std::optional<remote_file> find(const rpcrdma::url& address) const;
 
   /// The result of a system call on the local file, unless that failed.
   template <class T> T local_result(T result) const {
@@ -42,10 +44,24 @@ struct copy_job {
 
 /// Each returns the line that sums the copy up, or throws.
 std::string download(copy_job job);
-std::string upload(const copy_job& job);
+std::string upload(copy_job job);
+
+/// Whether this path, such as /dev/stdout, names the file, pipe or socket of standard output.
+bool is_standard_output(const std::filesystem::path& path);
+
+/// How far the overwriting of a file has come. The bytes past its old end go first, so a lack of
+/// space shows while the old content is still there.
+enum class damage : std::uint8_t {
+  none,
+  extended, ///< Cutting it back to its old size repairs it.
+  mixed,    ///< Some of the old content is gone.
+};
+/// Tells the user that `file` is mixed, and where the whole copy is, unless that is empty.
+void report_mixed(const std::string& file, const std::string& whole_copy);
 
 std::string temporary_name();
-/// What cp gives a new file: the source's permissions, less the umask.
-mode_t mode_for_copy(mode_t source);
+std::runtime_error source_changed(const std::string& source);
+/// As cp does, we refuse to make a file wherever such a link may point.
+std::runtime_error dangling_link(const std::string& destination);
 
 } // namespace nfs3

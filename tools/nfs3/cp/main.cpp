@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/command_line.hpp"
 #include "common/console.hpp"
-#include "cp/copy.hpp"
-#include "protocol/transfer_size.hpp"
+#include "common/nfs/transfer_size.hpp"
+#include "nfs3/cp/copy.hpp"
 
 #include <CLI/CLI.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 
@@ -19,6 +19,7 @@ struct settings {
   std::optional<std::uint16_t> mount_port;
   unsigned depth = 16;
   double timeout = 60;
+  bool in_place = false;
   bool stats = false;
   cli::transport_flags transport;
 };
@@ -41,16 +42,6 @@ rpcrdma::url remote_side(const settings& chosen) {
   }
 }
 
-/// Standard output may be where the file goes.
-std::FILE* summary_stream(const std::string& destination) {
-  struct stat file{};
-  struct stat output{};
-  const bool same = ::stat(destination.c_str(), &file) == 0 &&
-                    ::fstat(STDOUT_FILENO, &output) == 0 && file.st_dev == output.st_dev &&
-                    file.st_ino == output.st_ino;
-  return same && !S_ISCHR(file.st_mode) ? stderr : stdout;
-}
-
 int run_copy(const settings& chosen) {
   // These then come as errors, which leave no partial file.
   (void)std::signal(SIGPIPE, SIG_IGN);
@@ -58,7 +49,6 @@ int run_copy(const settings& chosen) {
 
   const rpcrdma::url remote = remote_side(chosen);
   const bool is_download = is_url(chosen.source);
-  std::FILE* report = summary_stream(chosen.destination);
   rpcrdma::context context(chosen.transport.context);
   nfs3::session server(context, remote, chosen.transport.connection,
                        std::chrono::milliseconds(std::llround(chosen.timeout * 1000)));
@@ -69,8 +59,10 @@ int run_copy(const settings& chosen) {
                            .local = is_download ? chosen.destination : chosen.source,
                            .budget = nfs3::memory_budget(chosen.transport.context, remote),
                            .max_payload = chosen.transport.connection.max_payload,
-                           .depth = chosen.depth};
-  fmt::print(report, "{}\n", is_download ? download(job) : upload(job));
+                           .depth = chosen.depth,
+                           .in_place = chosen.in_place};
+  const std::string summary = is_download ? download(job) : upload(job);
+  fmt::print(nfs3::is_standard_output(chosen.destination) ? stderr : stdout, "{}\n", summary);
   if (chosen.stats)
     cli::print_counters(context.counters());
   return 0;
@@ -81,21 +73,23 @@ int run_copy(const settings& chosen) {
 int main(int argc, char** argv) {
   settings chosen;
   const auto declare = [&](CLI::App& app) -> cli::action {
-    app.add_option("source", chosen.source, "A local file, or rdma://HOST[:PORT]/EXPORT/FILE")
+    // CLI11 2.4 refuses a positional that has the name of a flag, and there is --source.
+    app.add_option("from", chosen.source, "A local file, or rdma://HOST[:PORT]/EXPORT/FILE")
         ->required();
-    app.add_option("destination", chosen.destination, "A file or directory on the other side")
-        ->required();
+    app.add_option("to", chosen.destination, "A file or directory on the other side")->required();
     app.add_option("--mount-port", chosen.mount_port,
                    "The server's MOUNT port; by default ask its rpcbind, then try 20048")
-        ->check(CLI::Range(1, 65535).description(""))
+        ->transform(cli::whole_number(1, 65535))
         ->type_name("PORT");
     app.add_option("--depth", chosen.depth, "Calls in flight, if memory and credits allow")
-        ->check(CLI::Range(1, 1024))
+        ->transform(cli::whole_number(1, 1024))
         ->capture_default_str();
     app.add_option("--timeout", chosen.timeout, "How long to wait for one reply")
-        ->check(CLI::Range(0.001, 86400.0).description(""))
+        ->check(cli::real_number(0.001, 86400))
         ->type_name("SECONDS")
         ->capture_default_str();
+    app.add_flag("--in-place", chosen.in_place,
+                 "Overwrite a file at once, without first making a whole copy beside it");
     app.add_flag("--stats", chosen.stats, "Print the transport's counters after the copy");
     cli::add_transport_flags(app, chosen.transport);
     return [&] { return run_copy(chosen); };

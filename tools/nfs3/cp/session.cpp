@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "cp/session.hpp"
+#include "nfs3/cp/session.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <rpcrdma/nfs.hpp>
 
 #include <atomic>
@@ -13,7 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::atomic<bool> interrupted;
+std::atomic<int> interruptions;
+int tolerated_interruptions = 0;
 
 std::string status_text(std::uint32_t status) {
   const auto like = [](int number) { return std::generic_category().message(number); };
@@ -58,7 +59,7 @@ status_error::status_error(const std::string& subject, std::uint32_t why)
 
 void catch_interruptions() {
   struct sigaction handling{}; // With no SA_RESTART, it also ends a wait for a pipe.
-  handling.sa_handler = [](int /*signal*/) { interrupted = true; };
+  handling.sa_handler = [](int /*signal*/) { ++interruptions; };
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction before{};
     ::sigaction(number, nullptr, &before);
@@ -68,8 +69,13 @@ void catch_interruptions() {
 }
 
 void throw_if_interrupted() {
-  if (interrupted)
+  if (interruptions > tolerated_interruptions)
     throw std::runtime_error("interrupted");
+}
+
+void outlast_one_interruption() {
+  throw_if_interrupted();
+  tolerated_interruptions = 1;
 }
 
 session::session(rpcrdma::context& context, const rpcrdma::url& server,
@@ -186,6 +192,13 @@ std::optional<remote_file> session::lookup(const file_handle& directory, std::st
   const post_op_attr& given = found->obj_attributes;
   return remote_file{handle, given.attributes_follow ? given.post_op_attr_u.attributes
                                                      : attributes_of(handle)};
+}
+
+std::string session::link_target(const file_handle& link) {
+  decoded<READLINK3resok> found(xdr_READLINK3resok);
+  call(NFSPROC3_READLINK, xdr_nfs_fh3, as_fh(link),
+       [&](decoder& results) { expect(results.decode(found) && found->data[0] != '\0'); });
+  return found->data;
 }
 
 FSINFO3resok session::limits_of(const file_handle& file) {

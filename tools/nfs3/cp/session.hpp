@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "protocol/mount_client.hpp"
-#include "protocol/xdr_message.hpp"
+#include "common/nfs/mount_client.hpp"
+#include "common/nfs/xdr_message.hpp"
 
 #include <nfs3.h>
 #include <rpcrdma/rpcrdma.hpp>
@@ -36,6 +36,8 @@ inline nfs_fh3 as_fh(const file_handle& handle) {
 /// Makes SIGINT, SIGTERM and SIGHUP end the next `session::wait` with an exception.
 void catch_interruptions();
 void throw_if_interrupted();
+/// From now on it takes two signals. For work that is better finished than given up.
+void outlast_one_interruption();
 
 /// NFS calls to one server, as this process's user. Every call is sent again after a lost
 /// connection, so whoever makes one that is not idempotent allows for that.
@@ -75,6 +77,7 @@ public:
 
   fattr3 attributes_of(const file_handle& file);
   std::optional<remote_file> lookup(const file_handle& directory, std::string entry);
+  std::string link_target(const file_handle& link);
   FSINFO3resok limits_of(const file_handle& file);
 
 private:

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "server/procedures.hpp"
+#include "nfs3/server/procedures.hpp"
 
 #include <fcntl.h>
 #include <sys/statvfs.h>
@@ -19,53 +19,67 @@ timespec time_to_set(time_how how, const nfstime3& time) {
   return {static_cast<time_t>(time.seconds), static_cast<long>(time.nseconds)};
 }
 
-/// The rules of chmod(), chown(), truncate() and utimensat().
-void check_may_set(const identity& caller, const object& file, const sattr3& wanted) {
-  const struct stat& now = file.status();
-  const auto is_set = [&](time_how how) {
-    return wanted.atime.set_it == how || wanted.mtime.set_it == how;
+void set_size(const call& c, const object& file, size3 size) {
+  require(file.is(S_IFREG), file.is(S_IFDIR) ? NFS3ERR_ISDIR : NFS3ERR_INVAL);
+  require(c.owns_or_may(file, W_OK), NFS3ERR_ACCES);
+  require(size <= max_file_size, NFS3ERR_FBIG);
+  checked(::ftruncate(c.server->files.for_writing(file)->get(), static_cast<off_t>(size)));
+}
+
+void set_mode(const call& c, const object& file, mode_t mode) {
+  if (open_files::is_locked_out(file, mode))
+    if (rpcrdma::posix::descriptor opened = reopen(file.fd(), O_RDWR, rights::of_caller))
+      c.server->files.keep(file, std::move(opened)); // A client may have it open for writing.
+  checked(::chmod(file.proc_path().c_str(), mode & ALLPERMS));
+}
+
+void set_times(const call& c, const object& file, const std::array<timespec, 2>& times) {
+  const auto is_given = [](const timespec& time) {
+    return time.tv_nsec != UTIME_NOW && time.tv_nsec != UTIME_OMIT;
   };
-  if (wanted.uid.set_it && wanted.uid.set_uid3_u.uid != now.st_uid)
-    require(caller.is_root(), NFS3ERR_PERM);
-  if (const gid3 gid = wanted.gid.set_gid3_u.gid; wanted.gid.set_it && gid != now.st_gid)
-    require(caller.is_root() || caller.in_group(gid), NFS3ERR_PERM);
-  if (wanted.mode.set_it || wanted.uid.set_it || wanted.gid.set_it || is_set(SET_TO_CLIENT_TIME))
-    require(caller.owns(file), NFS3ERR_PERM);
-  if (wanted.size.set_it || is_set(SET_TO_SERVER_TIME))
-    require(caller.owns(file) || caller.may(file, W_OK), NFS3ERR_ACCES);
+  // Whoever may write to a file may set its times to the present. utimensat() allows that only for
+  // both at once, but a client that truncates a file sets just the one.
+  std::optional<server_capabilities> for_one_time;
+  if (std::ranges::none_of(times, is_given)) {
+    require(c.owns_or_may(file, W_OK), NFS3ERR_ACCES);
+    for_one_time.emplace();
+  }
+  int result = ::utimensat(file.fd(), "", times.data(), AT_EMPTY_PATH);
+  if (result != 0 && errno == EPERM && for_one_time) // A server that is not root has to set both.
+    result = ::utimensat(file.fd(), "", nullptr, AT_EMPTY_PATH);
+  checked(result);
 }
 
 } // namespace
 
-void drop_set_id_bits(const identity& caller, const object& file) {
-  const mode_t mode = file.status().st_mode;
-  const mode_t bits = (mode & S_IXGRP) != 0 ? S_ISUID | S_ISGID : S_ISUID;
-  if ((mode & bits) != 0 && !caller.is_root() && !caller.is_server)
-    file.set_mode(mode & ~bits);
+change_guard::change_guard(const call& c, object& file) : held_(c.server->changing, file) {
+  // Without index=on, overlayfs copies up only one name of a file that has several, as a new file.
+  // The handle does not say which name the client means, so the client has to look that up again.
+  const ino_t inode = file.status().st_ino;
+  if (c.tree().volume().is_overlay() && file.is(S_IFREG) && file.status().st_nlink > 1 &&
+      c.owns_or_may(file, W_OK))
+    (void)reopen(file.fd(), O_WRONLY, rights::of_server);
+  file.refresh();
+  require(file.status().st_ino == inode, NFS3ERR_STALE);
 }
 
-void apply_attributes(const identity& caller, object& file, const sattr3& wanted) {
+void apply_attributes(const call& c, object& file, const sattr3& wanted) {
   const std::array times{time_to_set(wanted.atime.set_it, wanted.atime.set_atime_u.atime),
                          time_to_set(wanted.mtime.set_it, wanted.mtime.set_mtime_u.mtime)};
   // Each step would undo part of a later one, were it to come after it.
-  if (wanted.size.set_it) {
-    const size3 size = wanted.size.set_size3_u.size;
-    require(file.is(S_IFREG), file.is(S_IFDIR) ? NFS3ERR_ISDIR : NFS3ERR_INVAL);
-    require(size <= max_file_size, NFS3ERR_FBIG);
-    drop_set_id_bits(caller, file);
-    checked(::ftruncate(file.open(O_WRONLY).get(), static_cast<off_t>(size)));
+  if (wanted.size.set_it)
+    set_size(c, file, wanted.size.set_size3_u.size);
+  mode_t mode = wanted.mode.set_mode3_u.mode;
+  if (wanted.uid.set_it || wanted.gid.set_it) {
+    checked(::fchownat(file.fd(), "", wanted.uid.set_it ? wanted.uid.set_uid3_u.uid : ~0U,
+                       wanted.gid.set_it ? wanted.gid.set_gid3_u.gid : ~0U, AT_EMPTY_PATH));
+    if (!file.is(S_IFDIR)) // A change of owner takes the set-ID bits away, even from a new mode.
+      mode &= (mode & S_IXGRP) != 0 ? ~mode_t{S_ISUID | S_ISGID} : ~mode_t{S_ISUID};
   }
-  const gid_t gid = wanted.gid.set_it ? wanted.gid.set_gid3_u.gid : ~0U;
-  if (wanted.uid.set_it || wanted.gid.set_it)
-    checked(::fchownat(file.fd(), "", wanted.uid.set_it ? wanted.uid.set_uid3_u.uid : ~0U, gid,
-                       AT_EMPTY_PATH));
-  if (wanted.mode.set_it && !file.is(S_IFLNK)) {
-    const bool is_member =
-        caller.is_root() || caller.in_group(gid != ~0U ? gid : file.status().st_gid);
-    file.set_mode(wanted.mode.set_mode3_u.mode & (is_member ? ~0U : ~mode_t{S_ISGID}));
-  }
+  if (wanted.mode.set_it && !file.is(S_IFLNK))
+    set_mode(c, file, mode);
   if (times[0].tv_nsec != UTIME_OMIT || times[1].tv_nsec != UTIME_OMIT)
-    checked(::utimensat(file.fd(), "", times.data(), AT_EMPTY_PATH));
+    set_times(c, file, times);
 }
 
 void serve(call& c, GETATTR3args& args) {
@@ -81,8 +95,7 @@ void serve(call& c, SETATTR3args& args) {
     require(actual.seconds == expected.seconds && actual.nseconds == expected.nseconds,
             NFS3ERR_NOT_SYNC);
   }
-  check_may_set(c.caller, file, args.new_attributes);
-  apply_attributes(c.caller, file, args.new_attributes);
+  apply_attributes(c, file, args.new_attributes);
   c.succeed(xdr_SETATTR3resok, {file.changes()});
   c.must_sync = true;
 }
@@ -91,11 +104,11 @@ void serve(call& c, ACCESS3args& args) {
   const object& file = c.resolve(args.object);
   const bool is_directory = file.is(S_IFDIR);
   uint32 granted = 0;
-  if (c.caller.may(file, R_OK))
+  if (file.allows(R_OK))
     granted |= ACCESS3_READ;
-  if (c.caller.may(file, X_OK))
+  if (file.allows(X_OK))
     granted |= is_directory ? ACCESS3_LOOKUP : ACCESS3_EXECUTE;
-  if (c.caller.may(file, is_directory ? W_OK | X_OK : W_OK))
+  if (!c.server->rules.read_only && file.allows(is_directory ? W_OK | X_OK : W_OK))
     granted |= ACCESS3_MODIFY | ACCESS3_EXTEND | (is_directory ? ACCESS3_DELETE : 0U);
   c.succeed(xdr_ACCESS3resok, {file.post_op(), granted & args.access});
 }

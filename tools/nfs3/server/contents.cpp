@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "server/procedures.hpp"
+#include "nfs3/server/procedures.hpp"
 
 #include <fcntl.h>
 #include <sys/uio.h>
@@ -47,8 +47,7 @@ void serve(call& c, READLINK3args& args) {
 void serve(call& c, READ3args& args) {
   object& file = resolve_regular(c, args.file);
   // To run a program, a client has to read it.
-  require(c.caller.owns(file) || c.caller.may(file, R_OK) || c.caller.may(file, X_OK),
-          NFS3ERR_ACCES);
+  require(c.owns_or_may(file, R_OK) || file.allows(X_OK), NFS3ERR_ACCES);
 
   const auto size = [&] { return static_cast<size3>(file.status().st_size); };
   const size3 left = size() - std::min(size(), args.offset);
@@ -57,7 +56,7 @@ void serve(call& c, READ3args& args) {
   rpcrdma::buffer data;
   if (wanted != 0) {
     data = c.request.reply_buffer(wanted);
-    const auto opened = c.server->being_read.for_reading(file);
+    const auto opened = c.server->files.for_reading(file);
     const ssize_t got =
         checked(::pread(opened->get(), data.data(), wanted, static_cast<off_t>(args.offset)));
     data = data.slice(0, static_cast<std::size_t>(got));
@@ -84,17 +83,15 @@ void serve(call& c, WRITE3args& args) {
   if (args.count != args.data.data_len || args.count > c.arguments.remaining())
     throw garbage();
   object& file = resolve_regular(c, args.file);
-  require(c.caller.owns(file) || c.caller.may(file, W_OK), NFS3ERR_ACCES);
+  require(c.owns_or_may(file, W_OK), NFS3ERR_ACCES);
   require(args.offset <= offset3{std::numeric_limits<off_t>::max()} - args.count, NFS3ERR_FBIG);
 
   WRITE3resok results{};
   store_verifier(c, results.verf); // First, so that a loss during the write changes it.
-  const unique_fd opened = file.open(O_WRONLY);
   const auto held = c.lock(file);
-  if (args.count != 0) {
-    drop_set_id_bits(c.caller, file);
-    results.count = write_parts(opened.get(), c.arguments, args.count, args.offset);
-  }
+  if (args.count != 0)
+    results.count =
+        write_parts(c.server->files.for_writing(file)->get(), c.arguments, args.count, args.offset);
   results.file_wcc = file.changes();
   c.must_sync = args.stable != UNSTABLE;
   results.committed = c.must_sync ? FILE_SYNC : UNSTABLE;
@@ -102,9 +99,10 @@ void serve(call& c, WRITE3args& args) {
 }
 
 void serve(call& c, COMMIT3args& args) {
+  const object& file = resolve_regular(c, args.file);
   COMMIT3resok results{};
   // With no attributes from before, the client cannot take a concurrent write for this call's.
-  results.file_wcc.after = resolve_regular(c, args.file).post_op();
+  results.file_wcc.after = file.post_op();
   store_verifier(c, results.verf);
   c.succeed(xdr_COMMIT3resok, results);
   c.must_sync = true;

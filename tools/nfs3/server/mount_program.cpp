@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "server/mount_program.hpp"
+#include "nfs3/server/mount_program.hpp"
 
-#include "protocol/xdr_message.hpp"
+#include "common/nfs/xdr_message.hpp"
 
 #include <algorithm>
 
@@ -17,7 +17,7 @@ std::filesystem::path tidy(const std::filesystem::path& path) {
 mount_program::mount_program(export_tree& tree, const std::filesystem::path& path)
     : tree_(tree), spellings_{tidy(absolute(path)), canonical(path)} {}
 
-rpcrdma::message mount_program::answer(std::span<const std::byte> record) const {
+rpcrdma::message mount_program::answer(std::span<const std::byte> record, peer& from) const {
   namespace wire = rpcrdma::wire;
   wire::call_header asked;
   if (wire::decode(record, asked) != wire::status::ok)
@@ -41,7 +41,7 @@ rpcrdma::message mount_program::answer(std::span<const std::byte> record) const 
     decoded<dirpath> path(xdr_dirpath);
     if (!arguments.decode(path))
       return start(wire::accept_status::garbage_arguments);
-    append_mount_result(reply, arguments.whole(*path));
+    append_mount_result(reply, arguments.whole(*path), from, asked.credential);
   } else if (asked.procedure == MOUNTPROC3_DUMP) {
     encode(reply, xdr_mountlist, mountlist{});
   } else if (asked.procedure == MOUNTPROC3_EXPORT) {
@@ -52,9 +52,12 @@ rpcrdma::message mount_program::answer(std::span<const std::byte> record) const 
   return reply;
 }
 
-void mount_program::append_mount_result(rpcrdma::message& reply, std::string_view path) const {
+void mount_program::append_mount_result(rpcrdma::message& reply, std::string_view path, peer& from,
+                                        const rpcrdma::wire::auth& credential) const {
   try {
-    handle_bytes root = tree_.handle_of(find_directory(path));
+    const std::optional<identity> claimed = identity::claimed_by(credential);
+    require(claimed && from.act_for(*claimed), NFS3ERR_ACCES);
+    handle_bytes root = find_directory(path).handle.encode();
     std::array flavors{AUTH_SYS, AUTH_NONE};
     encode(reply, xdr_mountres3,
            {MNT3_OK, {{{sizeof root, root.bytes.data()}, {flavors.size(), flavors.data()}}}});
@@ -64,7 +67,7 @@ void mount_program::append_mount_result(rpcrdma::message& reply, std::string_vie
   }
 }
 
-/// The export, or a directory in it.
+/// The export, or a directory in it that the caller could reach by LOOKUP.
 object mount_program::find_directory(std::string_view path) const {
   require(path.starts_with('/') && path.find('\0') == std::string_view::npos, NFS3ERR_ACCES);
   for (const std::filesystem::path& top : spellings_) {
@@ -73,6 +76,8 @@ object mount_program::find_directory(std::string_view path) const {
       continue;
     object directory = tree_.root();
     for (const std::filesystem::path& name : inside) {
+      if (name == ".")
+        continue;
       std::optional<object> next = tree_.child(directory, name);
       if (!next || !next->is(S_IFDIR))
         throw failure(next ? NFS3ERR_NOTDIR : NFS3ERR_NOENT);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "server/export_tree.hpp"
+#include "nfs3/server/export_tree.hpp"
+#include "nfs3/server/peer.hpp"
 
 #include <mount3.h>
 #include <rpcrdma/message.hpp>
@@ -17,11 +18,13 @@ class mount_program {
 public:
   mount_program(export_tree& tree, const std::filesystem::path& path);
 
-  /// The reply to an RPC call, or an empty message for anything else.
-  [[nodiscard]] rpcrdma::message answer(std::span<const std::byte> record) const;
+  /// The reply to an RPC call, or an empty message for anything else. It changes the thread's
+  /// identity.
+  [[nodiscard]] rpcrdma::message answer(std::span<const std::byte> record, peer& from) const;
 
 private:
-  void append_mount_result(rpcrdma::message& reply, std::string_view path) const;
+  void append_mount_result(rpcrdma::message& reply, std::string_view path, peer& from,
+                           const rpcrdma::wire::auth& credential) const;
   [[nodiscard]] object find_directory(std::string_view path) const;
 
   export_tree& tree_;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "server/mount_service.hpp"
+#include "nfs3/server/mount_service.hpp"
 
-#include "server/mount_program.hpp"
+#include "common/console.hpp"
+#include "nfs3/server/mount_program.hpp"
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
@@ -26,9 +27,9 @@ using asio::ip::tcp;
 
 class mount_service::listener {
 public:
-  listener(export_tree& tree, const std::string& path, const std::set<asio::ip::address>& hosts,
-           std::uint16_t port)
-      : program_(tree, path) {
+  listener(export_tree& tree, const export_rules& rules, const std::string& path,
+           const std::set<asio::ip::address>& hosts, std::uint16_t port)
+      : rules_(rules), program_(tree, path) {
     const bool has_v4 = std::ranges::any_of(hosts, &asio::ip::address::is_v4);
     for (const asio::ip::address& host : hosts) {
       const asio::ip::address wildcard =
@@ -76,63 +77,73 @@ private:
   asio::awaitable<void> accept_all(tcp::acceptor acceptor) {
     asio::steady_timer pause(loop_);
     for (;;) {
-      auto peer = std::make_shared<tcp::socket>(loop_);
+      auto socket = std::make_shared<tcp::socket>(loop_);
+      tcp::endpoint remote;
       boost::system::error_code failed;
-      co_await acceptor.async_accept(*peer, asio::redirect_error(asio::use_awaitable, failed));
+      co_await acceptor.async_accept(*socket, remote,
+                                     asio::redirect_error(asio::use_awaitable, failed));
       if (failed) { // Out of descriptors, most likely.
         pause.expires_after(std::chrono::milliseconds(100));
         co_await pause.async_wait(asio::use_awaitable);
         continue;
       }
+      const rpcrdma::endpoint address(*remote.data());
+      if (!rules_.allowed.admits(address)) {
+        rpcrdma::cli::say_refused(address, "not in --allow");
+        continue;
+      }
       make_room();
-      peers_.emplace_back(peer);
-      asio::co_spawn(loop_, converse(std::move(peer)), asio::detached);
+      sockets_.emplace_back(socket);
+      asio::co_spawn(loop_, converse(std::move(socket), address), asio::detached);
     }
   }
 
   void make_room() {
-    std::erase_if(peers_, [](const auto& peer) { return peer.expired(); });
-    if (peers_.size() == max_connections) {
-      peers_.front().lock()->close();
-      peers_.pop_front();
+    std::erase_if(sockets_, [](const auto& each) { return each.expired(); });
+    if (sockets_.size() == max_connections) {
+      sockets_.front().lock()->close();
+      sockets_.pop_front();
     }
   }
 
   /// Record marking is in RFC 5531, section 11. An error on the socket ends this by an exception.
-  asio::awaitable<void> converse(std::shared_ptr<tcp::socket> peer) {
+  asio::awaitable<void> converse(std::shared_ptr<tcp::socket> socket, rpcrdma::endpoint address) {
+    peer from(rules_, rpcrdma::scheme::tcp, address,
+              rpcrdma::endpoint(*socket->local_endpoint().data()));
     std::vector<std::byte> record;
     for (;;) {
       std::array<std::byte, 4> word{};
-      co_await asio::async_read(*peer, asio::buffer(word), asio::use_awaitable);
+      co_await asio::async_read(*socket, asio::buffer(word), asio::use_awaitable);
       const std::uint32_t mark = rpcrdma::wire::load32(word.data());
       const std::size_t before = record.size();
       if ((mark & ~last_fragment) > max_record - before)
         co_return;
       record.resize(before + (mark & ~last_fragment));
-      co_await asio::async_read(*peer, asio::buffer(record) + before, asio::use_awaitable);
+      co_await asio::async_read(*socket, asio::buffer(record) + before, asio::use_awaitable);
       if ((mark & last_fragment) == 0)
         continue;
 
-      const rpcrdma::message reply = program_.answer(record);
+      const rpcrdma::message reply = program_.answer(record, from);
       if (reply.size() == 0)
         co_return;
       record.resize(word.size() + reply.size());
       rpcrdma::wire::store32(record.data(),
                              last_fragment | static_cast<std::uint32_t>(reply.size()));
       reply.copy_to(0, std::span(record).subspan(word.size()));
-      co_await asio::async_write(*peer, asio::buffer(record), asio::use_awaitable);
+      co_await asio::async_write(*socket, asio::buffer(record), asio::use_awaitable);
       record.clear();
     }
   }
 
+  const export_rules& rules_;
   mount_program program_;
   asio::io_context loop_;
   std::vector<rpcrdma::endpoint> bound_;
-  std::deque<std::weak_ptr<tcp::socket>> peers_;
+  std::deque<std::weak_ptr<tcp::socket>> sockets_;
   std::jthread thread_;
 };
 
-mount_service::mount_service(export_tree& tree, const std::string& path,
+mount_service::mount_service(export_tree& tree, const export_rules& rules, const std::string& path,
                              const std::vector<rpcrdma::endpoint>& hosts, std::uint16_t port) {
   std::set<asio::ip::address> distinct;
   for (const rpcrdma::endpoint& host : hosts) {
@@ -140,7 +151,7 @@ mount_service::mount_service(export_tree& tree, const std::string& path,
     std::memcpy(same.data(), host.data(), host.size());
     distinct.insert(same.address());
   }
-  listener_ = std::make_unique<listener>(tree, path, distinct, port);
+  listener_ = std::make_unique<listener>(tree, rules, path, distinct, port);
 }
 
 mount_service::~mount_service() = default;

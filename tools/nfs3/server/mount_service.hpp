@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "server/export_tree.hpp"
+#include "nfs3/server/export_tree.hpp"
+#include "nfs3/server/peer.hpp"
 
 #include <rpcrdma/address.hpp>
 
@@ -16,7 +17,7 @@ namespace nfs3 {
 class mount_service {
 public:
   /// Listens on `port` at each of `hosts`, or throws. `path` is the export as the user gave it.
-  mount_service(export_tree& tree, const std::string& path,
+  mount_service(export_tree& tree, const export_rules& rules, const std::string& path,
                 const std::vector<rpcrdma::endpoint>& hosts, std::uint16_t port);
   mount_service(const mount_service&) = delete;
   mount_service& operator=(const mount_service&) = delete;

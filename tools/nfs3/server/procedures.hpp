@@ -3,16 +3,17 @@
 
 // The procedures of RFC 1813, section 3.3. Each encodes its results for success, or throws
 // `failure`. service.cpp does the rest: decoding, results for failure, and waiting for the disk.
+// The thread acts as the caller, so a procedure just makes its system call and the kernel decides.
 
-#include "protocol/xdr_message.hpp"
-#include "server/export_tree.hpp"
-#include "server/identity.hpp"
-#include "server/open_files.hpp"
+#include "common/nfs/xdr_message.hpp"
+#include "nfs3/server/export_tree.hpp"
+#include "nfs3/server/file_locks.hpp"
+#include "nfs3/server/open_files.hpp"
+#include "nfs3/server/peer.hpp"
 
 #include <rpcrdma/request.hpp>
 
 #include <atomic>
-#include <mutex>
 #include <optional>
 
 namespace nfs3 {
@@ -20,14 +21,29 @@ namespace nfs3 {
 /// What all calls share.
 struct server_state {
   export_tree& tree;
+  const export_rules& rules;
   std::uint32_t max_transfer;
   /// Changes whenever unstable writes may have been lost.
   std::atomic<std::uint64_t> write_verifier;
-  open_files being_read{};
+  open_files files{};
+  /// Whoever changes a file holds its lock, so that the weak cache consistency data spans no other
+  /// client's change.
+  file_locks changing{};
 };
 
 /// Thrown for arguments that do not decode.
 struct garbage : std::exception {};
+
+struct call;
+
+/// Keeps other calls from changing a file, and brings its attributes up to date.
+class change_guard {
+public:
+  change_guard(const call& c, object& file);
+
+private:
+  file_locks::guard held_;
+};
 
 /// One call in progress.
 struct call {
@@ -46,11 +62,11 @@ struct call {
   object& resolve(const nfs_fh3& handle) {
     return (first ? second : first).emplace(tree().resolve(handle));
   }
-  /// Keeps other calls from changing the file, and brings its attributes up to date.
-  [[nodiscard]] std::unique_lock<std::mutex> lock(object& file) const {
-    std::unique_lock held(tree().mutex_of(file));
-    file.refresh();
-    return held;
+  [[nodiscard]] change_guard lock(object& file) const { return {*this, file}; }
+  /// As on any NFS server, the owner may read and write a file whatever its mode: the client
+  /// checked that at its own open(), and may have changed it since.
+  [[nodiscard]] bool owns_or_may(const object& file, int wanted) const {
+    return caller.uid == file.status().st_uid || file.allows(wanted);
   }
   /// Starts the reply.
   template <class T> void succeed(xdr_routine<T> routine, const T& results) {
@@ -67,10 +83,7 @@ void serve(call&, ACCESS3args&);
 void serve(call&, FSSTAT3args&);
 void serve(call&, FSINFO3args&);
 void serve(call&, PATHCONF3args&);
-/// Checks nothing but the values.
-void apply_attributes(const identity& caller, object& file, const sattr3& wanted);
-/// Does what the kernel does when someone other than root changes a file's content.
-void drop_set_id_bits(const identity& caller, const object& file);
+void apply_attributes(const call& c, object& file, const sattr3& wanted);
 
 // contents.cpp
 void serve(call&, READLINK3args&);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "server/reply_cache.hpp"
+#include "nfs3/server/reply_cache.hpp"
 
 #include <span>
 #include <utility>

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "server/service.hpp"
-
-#include <boost/asio/post.hpp>
-#include <boost/asio/thread_pool.hpp>
+#include "nfs3/server/service.hpp"
 
 #include <fcntl.h>
 
@@ -13,8 +10,6 @@ namespace {
 
 using rpcrdma::wire::accept_status;
 
-constexpr std::size_t disk_waiter_count = 8;
-
 /// What the results of a failure say about a file.
 enum class report : std::uint8_t { nothing, attributes, changes };
 enum class repeat : std::uint8_t { harmless, from_cache };
@@ -24,6 +19,10 @@ struct procedure {
   repeat when_repeated;
   report first;
   report second = report::nothing;
+
+  [[nodiscard]] constexpr bool changes_files() const noexcept {
+    return first == report::changes || second == report::changes;
+  }
 };
 
 template <class Arguments> void decode_and_serve(call& c, xdr_routine<Arguments> routine) {
@@ -36,7 +35,7 @@ template <auto Routine> void run(call& c) { decode_and_serve(c, Routine); }
 
 /// By number.
 constexpr std::array<procedure, NFSPROC3_COMMIT + 1> procedures{{
-    {[](call& c) { c.reply = c.request.start_reply(); }, repeat::harmless, report::nothing},
+    {nullptr, repeat::harmless, report::nothing}, // NULL needs no user, and `handle` answers it.
     {run<xdr_GETATTR3args>, repeat::harmless, report::nothing},
     {run<xdr_SETATTR3args>, repeat::from_cache, report::changes},
     {run<xdr_LOOKUP3args>, repeat::harmless, report::attributes},
@@ -79,6 +78,7 @@ std::optional<rpcrdma::wire::reply_header> reason_to_refuse(const rpcrdma::wire:
 
 nfsstat3 attempt(const procedure& asked, call& c) {
   try {
+    require(!asked.changes_files() || !c.server->rules.read_only, NFS3ERR_ROFS);
     asked.run(c);
     return NFS3_OK;
   } catch (const garbage&) {
@@ -87,7 +87,7 @@ nfsstat3 attempt(const procedure& asked, call& c) {
   } catch (const failure& failed) {
     return failed.status;
   } catch (const std::exception&) {
-    return NFS3ERR_JUKEBOX; // No memory, or no thread, just now.
+    return NFS3ERR_JUKEBOX; // No memory just now.
   }
 }
 
@@ -113,73 +113,90 @@ std::uint64_t fresh_verifier() {
   return std::uniform_int_distribution<std::uint64_t>()(source);
 }
 
-unique_fd open_to_sync(const object& file) {
-  try {
-    return file.open(O_RDONLY);
-  } catch (const failure&) {
-    return file.open(O_WRONLY);
-  }
+/// Makes a file's attributes and content stable. Returns the result of the system call.
+int sync_file(server_state& server, const object& file) {
+  if (file.is(S_IFDIR))
+    return ::fsync(file.open(O_RDONLY, rights::of_server).get());
+  if (!file.is(S_IFREG)) // Other types cannot be opened, so there is nothing smaller to sync.
+    return ::syncfs(server.tree.root().open(O_RDONLY, rights::of_server).get());
+  const rpcrdma::posix::descriptor readable = reopen(file.fd(), O_RDONLY, rights::of_server);
+  return ::fsync(readable ? readable.get() : server.files.for_writing(file)->get());
 }
 
 } // namespace
 
-service::service(export_tree& tree, std::uint32_t max_transfer)
-    : state_{tree, max_transfer, fresh_verifier()},
-      disk_waiters_(std::make_unique<boost::asio::thread_pool>(disk_waiter_count)) {}
+service::service(export_tree& tree, const export_rules& rules, std::uint32_t max_transfer)
+    : state_{tree, rules, max_transfer, fresh_verifier()},
+      workers_([this](rpcrdma::request incoming) { run_call(std::move(incoming)); }) {}
 
-service::~service() { disk_waiters_->join(); }
+void service::welcome(const rpcrdma::connection& made, rpcrdma::scheme transport) const {
+  made.set_user_data(
+      std::make_shared<peer>(state_.rules, transport, made.info().peer, made.info().local));
+}
 
 void service::handle(rpcrdma::request incoming) {
   const rpcrdma::wire::call_header& header = incoming.header();
-  const std::optional<identity> caller = identity::of(header.credential);
-  if (const auto refused = reason_to_refuse(header, caller.has_value())) {
+  if (const auto refused =
+          reason_to_refuse(header, identity::claimed_by(header.credential).has_value()))
     incoming.reply(rpcrdma::message(*refused));
+  else if (header.procedure == NFSPROC3_NULL)
+    incoming.reply(incoming.start_reply());
+  else
+    workers_.post(std::move(incoming));
+}
+
+void service::run_call(rpcrdma::request incoming) {
+  const rpcrdma::wire::call_header& header = incoming.header();
+  const procedure& asked = procedures[header.procedure];
+  const decoder arguments(incoming.arguments());
+  call c{&state_, std::move(incoming), {}, arguments};
+  try {
+    const auto from = std::static_pointer_cast<peer>(c.request.connection().user_data());
+    const std::optional<identity> caller = from->act_for(*identity::claimed_by(header.credential));
+    if (!caller) {
+      c.request.reply(rpcrdma::message(
+          rpcrdma::wire::reply_header{.xid = header.xid,
+                                      .denied = rpcrdma::wire::reject_status::auth_error,
+                                      .auth_status = AUTH_TOOWEAK}));
+      return;
+    }
+    c.caller = *caller;
+  } catch (const failure& failed) {
+    finish(c, failed.status, std::nullopt);
     return;
   }
 
-  const procedure& asked = procedures[header.procedure];
-  const identity who = caller.value_or(identity());
   std::optional<reply_cache::key> cached_as;
   if (asked.when_repeated == repeat::from_cache) {
-    cached_as = replies_.admit(incoming, who.uid);
+    cached_as = replies_.admit(c.request, c.caller.uid);
     if (!cached_as)
       return;
   }
-
-  const decoder arguments(incoming.arguments());
-  call c{&state_, std::move(incoming), who, arguments};
   const std::uint64_t verifier = state_.write_verifier;
-  const nfsstat3 status = attempt(asked, c);
-  if (status != NFS3_OK || !c.must_sync || state_.tree.is_in_memory()) {
-    finish(c, status, cached_as);
-    return;
+  nfsstat3 status = attempt(asked, c);
+  if (status == NFS3_OK && c.must_sync && !state_.tree.volume().is_in_memory()) {
+    status = sync_files(c);
+    // Another call may have met the error of our data, which the kernel reports only once.
+    if (status == NFS3_OK && !cached_as && state_.write_verifier != verifier)
+      status = NFS3ERR_JUKEBOX;
   }
-  boost::asio::post(*disk_waiters_,
-                    [this, verifier, waiting = std::move(c), key = std::move(cached_as)]() mutable {
-                      nfsstat3 synced = sync_files(waiting);
-                      // Another call may have met the error of our data, which the kernel reports
-                      // only once.
-                      if (synced == NFS3_OK && !key && state_.write_verifier != verifier)
-                        synced = NFS3ERR_JUKEBOX;
-                      finish(waiting, synced, key);
-                    });
+  finish(c, status, cached_as);
 }
 
 nfsstat3 service::sync_files(const call& c) {
+  const std::uint32_t asked = c.request.header().procedure;
   for (const std::optional<object>* file : {&c.second, &c.first}) {
-    // Other types cannot be opened. Syncing their directory makes their creation stable.
-    if (!*file || !((*file)->is(S_IFREG) || (*file)->is(S_IFDIR)))
+    // Syncing its directory makes the creation of any other type of file stable.
+    if (!*file || !((*file)->is(S_IFREG) || (*file)->is(S_IFDIR) || asked == NFSPROC3_SETATTR))
       continue;
     try {
-      const std::scoped_lock alone(syncing_.at((*file)->status().st_ino % syncing_.size()));
-      const unique_fd opened = open_to_sync(**file);
-      if (::fsync(opened.get()) != 0 && errno != EINVAL) {
+      const file_locks::guard alone(syncing_, **file);
+      if (sync_file(state_, **file) != 0 && errno != EINVAL) {
         ++state_.write_verifier;
         return status_of(errno);
       }
     } catch (const failure& unopened) {
       // Only fsync can vouch for data, and a call that writes it can be repeated.
-      const std::uint32_t asked = c.request.header().procedure;
       if (asked == NFSPROC3_WRITE || asked == NFSPROC3_COMMIT)
         return unopened.status;
       ::sync(); // The call has run, so it is too late to refuse it.

@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS server/*.cpp)
+rpcrdma_program(nfs3_server INSTALL SOURCES ${sources}
+                LIBRARIES nfs3_xdr_message rpcrdma_cli Boost::headers)
+
+file(GLOB sources CONFIGURE_DEPENDS cp/*.cpp)
+rpcrdma_program(nfs3_cp INSTALL SOURCES ${sources}
+                LIBRARIES nfs3_xdr_message nfs3_mount_client rpcrdma_cli)
