@@ -10,7 +10,7 @@ add_library(rpcrdma_bench_load STATIC
   contenders/library.cpp contenders/pipelined.cpp contenders/sockets.cpp contenders/stream.cpp
   contenders/verbs_link.cpp contenders/tirpc.cpp)
 target_include_directories(rpcrdma_bench_load PUBLIC .)
-target_link_libraries(rpcrdma_bench_load PUBLIC rpcrdma_cli rpcrdma_internal
+target_link_libraries(rpcrdma_bench_load PUBLIC rpcrdma_cli PkgConfig::RPCRDMA_VERBS
                                          PRIVATE Boost::headers PkgConfig::RPCRDMA_BENCH_TIRPC)
 
 # Nothing in these two is timed, and optimising them would only lengthen the build.
@@ -23,9 +23,3 @@ target_compile_options(rpcrdma_bench_commands PRIVATE -O0)
 
 rpcrdma_program(rpcrdma-bench INSTALL SOURCES program/main.cpp LIBRARIES rpcrdma_bench_commands)
 target_compile_options(rpcrdma-bench PRIVATE -O0)
-
-find_package(benchmark REQUIRED)
-rpcrdma_program(rpcrdma-microbench
-  SOURCES micro/calls.cpp micro/codec.cpp micro/exposure.cpp micro/null_fabric.cpp
-  LIBRARIES rpcrdma_sim benchmark::benchmark_main)
-target_include_directories(rpcrdma-microbench PRIVATE .)

@@ -3,17 +3,23 @@ find_package(Boost 1.81 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_library(rpcrdma_cli STATIC common/command_line.cpp common/console.cpp common/engine_group.cpp)
+add_library(rpcrdma_cli STATIC common/background_writer.cpp common/command_line.cpp
+                               common/console.cpp common/engine_group.cpp common/network.cpp)
 target_include_directories(rpcrdma_cli PUBLIC .)
 target_compile_definitions(rpcrdma_cli PRIVATE RPCRDMA_PROJECT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(rpcrdma_cli PUBLIC rpcrdma::static CLI11::CLI11 fmt::fmt Threads::Threads)
+target_link_libraries(rpcrdma_cli PUBLIC rpcrdma::static rpcrdma_posix CLI11::CLI11 fmt::fmt
+                                         Threads::Threads)
+
+add_library(rpcrdma_metrics STATIC common/metrics.cpp common/tcp_listener.cpp)
+target_link_libraries(rpcrdma_metrics PUBLIC rpcrdma_cli Boost::headers)
+
+add_subdirectory(common/nfs)
+add_subdirectory(nfs3)
 
 rpcrdma_program(rpcrdma INSTALL SOURCES main.cpp LIBRARIES rpcrdma_cli)
 
 # Each subcommand is the library rpcrdma_NAME, in the folder NAME.
-file(GLOB subcommands CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
-list(TRANSFORM subcommands REPLACE "/.*" "")
-foreach(name IN LISTS subcommands)
+foreach(name conform doctor ganesha gateway ping)
   add_subdirectory(${name})
   target_link_libraries(rpcrdma PRIVATE rpcrdma_${name})
 endforeach()

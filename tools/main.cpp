@@ -2,6 +2,7 @@
 #include "common/command_line.hpp"
 #include "conform/command.hpp"
 #include "doctor/command.hpp"
+#include "ganesha/command.hpp"
 #include "gateway/command.hpp"
 #include "ping/ping.hpp"
 
@@ -9,6 +10,7 @@ int main(int argc, char** argv) {
   using namespace rpcrdma;
   const std::vector<cli::subcommand> subcommands{
       {"ping", "Call a server, and show what was negotiated", cli::declare_ping},
+      {"ganesha", "Run NFS-Ganesha with RDMA added to it", cli::declare_ganesha},
       {"gateway", "Give an NFS server on TCP an RDMA port, or the other way round",
        cli::declare_gateway},
       {"conform", "Test a server or a client against the RFCs", cli::declare_conform},

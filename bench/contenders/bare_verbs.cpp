@@ -8,7 +8,7 @@
 #include "contenders/sockets.hpp"
 #include "contenders/verbs_link.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <poll.h>
 
@@ -212,7 +212,8 @@ private:
 
   void accept(cm_id id, const rdma_conn_param& asked) {
     const workload& load = setup_.load;
-    if (links_.size() == load.connections)
+    const endpoint peer(*rdma_get_peer_addr(id.get()));
+    if (links_.size() == load.connections || !setup_.admission.admits(peer, links_.size()))
       return;
     const std::size_t writes = load.check ? load.depth : 1;
     const auto& sink = sinks_.emplace_back(load.op == operation::write ? writes * load.size : 0);

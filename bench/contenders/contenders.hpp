@@ -25,7 +25,8 @@ struct setup {
   url address;
   cli::transport_flags transport;
   cli::thread_flags threads;
-  workload load{}; ///< The bare servers are told, since their messages do not say.
+  workload load{};                  ///< The bare servers are told, since their messages do not say.
+  cli::admission_flags admission{}; ///< Each of a server's listeners applies it.
 };
 
 requester_factory make_requesters(const setup& client);

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "contenders/library.hpp"
 
+#include "common/console.hpp"
 #include "load/host.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <poll.h>
 
@@ -150,12 +151,18 @@ library_service::library_service(const setup& server, hooks extra)
       registered_file_(context_.register_region(file_.bytes())) {
   for (unsigned count = server.threads.threads; count != 0; --count)
     engines_.push_back(std::make_unique<engine>(context_, waiting_of(server)));
-  const auto next_engine = [this](const endpoint&) {
+  const auto next_engine = [this,
+                            allowed = server.admission.allowed](const endpoint& peer) -> engine* {
+    if (!allowed.admits(peer)) {
+      cli::say_refused(peer, "not in --allow");
+      return nullptr;
+    }
     return engines_[next_engine_++ % engines_.size()].get();
   };
   server_.emplace(
       *engines_.front(), server.address, [this](request call) { answer(std::move(call)); },
       server_options{.transport = server.transport.connection,
+                     .max_connections = server.admission.max_connections,
                      .on_accept = next_engine,
                      .on_close = hooks_.on_close});
   port_ = server_->address().port;

@@ -3,7 +3,7 @@
 
 #include "contenders/stream.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "contenders/sockets.hpp"
 
-#include "fabric/iwarp/tcp_port_holder.hpp"
 #include "load/host.hpp"
+
+#include <rpcrdma/diagnostics.hpp>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -75,8 +77,7 @@ private:
       return {io_, to_asio(local)};
     } catch (const boost::system::system_error& failure) {
       const std::string cause = failure.code() == boost::asio::error::address_in_use
-                                    ? fmt::format("port {} in use: {}", local.port(),
-                                                  fabric::iwarp::describe_tcp_port_holder(local))
+                                    ? describe_tcp_port_in_use(local)
                                     : failure.code().message();
       throw std::runtime_error(
           fmt::format("cannot listen on {}: {}", setup_.address.to_string(), cause));
@@ -90,7 +91,12 @@ private:
         pause_.async_wait([this](boost::system::error_code) { accept(); });
         return;
       }
-      inboxes_[accepted_++ % inboxes_.size()].put(tune_and_release(socket, setup_));
+      std::size_t open = 0;
+      for (const socket_inbox& each : inboxes_)
+        open += each.open();
+      const tcp::endpoint peer = socket.remote_endpoint(failure);
+      if (!failure && setup_.admission.admits(endpoint(*peer.data()), open))
+        inboxes_[accepted_++ % inboxes_.size()].put(tune_and_release(socket, setup_));
       accept();
     });
   }
@@ -109,13 +115,11 @@ private:
 } // namespace
 
 std::optional<endpoint> source_of(const setup& client) {
-  const std::string& text = client.transport.connection.source;
-  if (text.empty())
+  const std::vector<endpoint> sources = source_addresses(client.transport.connection);
+  if (sources.empty())
     return std::nullopt;
-  const bool bare_ipv6 = text.front() != '[' && text.find(':') != text.rfind(':');
-  url source(bare_ipv6 ? "[" + text + "]" : text);
-  source.port = 0; // There may be many connections.
-  return source.resolve().front();
+  // The port is left out, because there may be many connections.
+  return endpoint(*tcp::endpoint(to_asio(sources.front()).address(), 0).data());
 }
 
 descriptor connect_socket(const setup& client) {
@@ -151,8 +155,10 @@ void ready_set::control(int what, int fd, std::uint32_t events, epoll_data_t tag
 std::span<const epoll_event> ready_set::wait(std::chrono::nanoseconds limit) {
   const auto whole = std::chrono::floor<std::chrono::seconds>(limit);
   const timespec timeout{whole.count(), (limit - whole).count()};
-  const int count = epoll_pwait2(epoll_.get(), events_.data(), static_cast<int>(events_.size()),
-                                 limit == requester::no_limit ? nullptr : &timeout, nullptr);
+  // glibc has a wrapper only from 2.35, and RHEL 9 has 2.34.
+  const auto count = static_cast<int>(
+      syscall(SYS_epoll_pwait2, epoll_.get(), events_.data(), events_.size(),
+              limit == requester::no_limit ? nullptr : &timeout, nullptr, std::size_t{0}));
   if (count < 0 && errno != EINTR)
     throw_errno("epoll_pwait2");
   return std::span(events_).first(static_cast<std::size_t>(std::max(count, 0)));
@@ -172,8 +178,11 @@ int socket_inbox::take() {
 }
 
 void socket_inbox::put(int socket) {
-  if (::write(in_.get(), &socket, sizeof socket) < 0)
+  ++open_;
+  if (::write(in_.get(), &socket, sizeof socket) < 0) {
     ::close(socket);
+    note_closed();
+  }
 }
 
 std::unique_ptr<service> serve_sockets(const setup& server, const socket_worker& worker) {

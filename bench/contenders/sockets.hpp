@@ -4,11 +4,12 @@
 // Setting up the TCP contenders' sockets. All have TCP_NODELAY, and start out blocking.
 
 #include "contenders/contenders.hpp"
-#include "engine/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 #include <sys/epoll.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -18,7 +19,7 @@
 
 namespace rpcrdma::bench {
 
-using detail::descriptor;
+using posix::descriptor;
 
 /// Follows --source and --tos.
 descriptor connect_socket(const setup& client);
@@ -50,6 +51,10 @@ public:
   [[nodiscard]] int fd() const noexcept { return out_.get(); }
   /// A socket for the caller to own, or -1 if there is none.
   int take();
+  /// The thread has closed a socket that it took.
+  void note_closed() noexcept { --open_; }
+  /// The sockets that were put here, and are still open.
+  [[nodiscard]] std::size_t open() const noexcept { return open_; }
 
   void put(int socket);
   void close() noexcept { in_ = {}; }
@@ -57,6 +62,7 @@ public:
 private:
   descriptor in_;
   descriptor out_;
+  std::atomic<std::size_t> open_{0};
 };
 
 using socket_worker = std::function<void(socket_inbox&, const std::stop_token&)>;

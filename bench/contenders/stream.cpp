@@ -125,15 +125,16 @@ private:
 };
 
 /// A failure ends that connection alone.
-void serve_or_drop(stream_set& set, stream& one) {
+void serve_or_drop(stream_set& set, stream& one, socket_inbox& inbox) {
   try {
     set.serve(one);
-  } catch (const stream_closed&) {
-    set.remove(one);
+    return;
+  } catch (const stream_closed&) { // NOLINT(bugprone-empty-catch): the client has finished.
   } catch (const std::exception& failure) {
-    cli::say(failure.what());
-    set.remove(one);
+    cli::say_limited(failure.what());
   }
+  inbox.note_closed();
+  set.remove(one);
 }
 
 } // namespace
@@ -275,12 +276,12 @@ stream_service(const setup& server,
     for (unsigned pass = 0; !stop.stop_requested(); ++pass) {
       if (set.is_direct() && pass % 1024 != 0) {
         for (std::size_t index = set.streams.size(); index-- != 0;)
-          serve_or_drop(set, *set.streams[index]);
+          serve_or_drop(set, *set.streams[index], inbox);
         continue;
       }
       for (const epoll_event& event : set.wait(requester::no_limit)) {
         if (event.data.ptr != nullptr)
-          serve_or_drop(set, *static_cast<stream*>(event.data.ptr));
+          serve_or_drop(set, *static_cast<stream*>(event.data.ptr), inbox);
         else if (descriptor socket{inbox.take()})
           set.add(make(std::move(socket)));
       }

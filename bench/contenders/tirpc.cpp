@@ -83,8 +83,8 @@ private:
 /// One server thread: what `svc_run` does, for its share of the connections.
 class tirpc_worker {
 public:
-  tirpc_worker(const workload& load, const file_image& file)
-      : file_(&file), sink_(load.op == operation::write ? load.size : 0) {
+  tirpc_worker(const workload& load, const file_image& file, socket_inbox& inbox)
+      : file_(&file), inbox_(&inbox), sink_(load.op == operation::write ? load.size : 0) {
     current = this;
   }
   tirpc_worker(const tirpc_worker&) = delete;
@@ -97,13 +97,13 @@ public:
     current = nullptr;
   }
 
-  void run(socket_inbox& inbox, const std::stop_token& stop) {
-    ready_.add(inbox.fd(), {.fd = -1});
+  void run(const std::stop_token& stop) {
+    ready_.add(inbox_->fd(), {.fd = -1});
     while (!stop.stop_requested()) {
       for (const epoll_event& event : ready_.wait(requester::no_limit)) {
         if (event.data.fd >= 0)
           svc_getreq_common(event.data.fd);
-        else if (const int socket = inbox.take(); socket >= 0)
+        else if (const int socket = inbox_->take(); socket >= 0)
           adopt(socket);
       }
     }
@@ -124,6 +124,7 @@ private:
     operations_ = *original_;
     operations_.xp_destroy = [](SVCXPRT* closing) {
       current->open_.erase(closing->xp_fd);
+      current->inbox_->note_closed();
       current->original_->xp_destroy(closing);
     };
     transport->xp_ops = &operations_;
@@ -158,6 +159,7 @@ private:
   static inline thread_local tirpc_worker* current = nullptr;
 
   const file_image* file_;
+  socket_inbox* inbox_;
   page_block sink_;
   ready_set ready_;
   std::map<int, SVCXPRT*> open_;
@@ -176,7 +178,7 @@ std::unique_ptr<requester> tirpc_requester(const setup& client, lane& work) {
 std::unique_ptr<service> tirpc_service(const setup& server) {
   const auto file = std::make_shared<file_image>(server.load.size);
   return serve_sockets(server, [load = server.load, file](auto& inbox, const auto& stop) {
-    tirpc_worker(load, *file).run(inbox, stop);
+    tirpc_worker(load, *file, inbox).run(stop);
   });
 }
 

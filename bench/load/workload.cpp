@@ -4,7 +4,7 @@
 #include <rpcrdma/error.hpp>
 #include <rpcrdma/wire.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <sys/mman.h>
 

@@ -82,10 +82,10 @@ public:
       : options_(&options), control_(options.client.address, options.client.transport),
         registrations_(wants("library") ? find_registrations() : std::vector<registration>()) {
     const cli::thread_flags& threads = options.client.threads;
-    results_.software_rdma = is_software_device(control_.device());
+    results_.software_rdma = is_software_device(control_.link().device);
     results_.settings = {
         {"address", options.client.address.to_string()},
-        {"device", control_.device()},
+        {"device", control_.link().device},
         {"client", describe_host(threads.cpus)},
         {"server", control_.server_host()},
         {"transport", describe_transport()},
@@ -107,8 +107,10 @@ private:
   [[nodiscard]] std::string describe_transport() const {
     const connection_options& link = options_->client.transport.connection;
     std::string text = fmt::format("inline {}, {} credits", link.inline_size, link.credits);
+    const bool on_loopback =
+        cli::is_loopback(control_.link().local) && cli::is_loopback(control_.link().peer);
     if (options_->client.address.scheme == scheme::iwarp)
-      text += link.crc ? ", MPA CRC on" : ", MPA CRC off";
+      text += link.crc || !on_loopback ? ", MPA CRC on" : ", MPA CRC off";
     return link.remote_invalidation ? text : text + ", no remote invalidation";
   }
 

@@ -4,7 +4,7 @@
 #include "common/console.hpp"
 #include "contenders/library.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>

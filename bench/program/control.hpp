@@ -38,7 +38,7 @@ public:
   controller(const url& server, const cli::transport_flags& transport);
 
   [[nodiscard]] const std::string& server_host() const noexcept { return server_host_; }
-  [[nodiscard]] std::string device() const { return client_.connection().info().device; }
+  [[nodiscard]] connection_info link() const { return client_.connection().info(); }
   /// Returns where the contender listens.
   url open(const setup& server);
   std::chrono::nanoseconds server_cpu_time();

@@ -5,7 +5,6 @@
 #include "program/commands.hpp"
 
 #include <CLI/CLI.hpp>
-#include <fmt/core.h>
 
 #include <map>
 #include <memory>
@@ -19,29 +18,18 @@ const std::map<std::string, operation>& operation_names() {
   return names;
 }
 
-/// CLI::Range would let "nan" through.
-CLI::Validator between(double low, double high) {
-  return {[low, high](const std::string& text) {
-            const double value = std::strtod(text.c_str(), nullptr);
-            return value >= low && value <= high
-                       ? std::string()
-                       : fmt::format("{} is not between {} and {}", text, low, high);
-          },
-          ""};
-}
-
 /// What `run` and `compare` share.
 void add_client_flags(CLI::App& app, auto& options, double longest) {
   workload& load = options.client.load;
   app.add_option("--seconds", options.seconds, "How long to measure")
-      ->check(between(0.001, longest))
+      ->check(cli::real_number(0.001, longest))
       ->capture_default_str();
   app.add_option("--warm-up", options.warm_up, "Seconds of load before that")
-      ->check(between(0, longest))
+      ->check(cli::real_number(0, longest))
       ->capture_default_str();
   app.add_option("--rate", load.rate,
                  "Start this many calls a second; a latency then includes the wait for a free slot")
-      ->check(between(1, 1e9));
+      ->check(cli::real_number(1, 1e9));
   app.add_flag("--check", load.check, "Compare every byte of every payload");
   app.add_flag("--json", options.json, "Print JSON");
   cli::add_transport_flags(app, options.client.transport);
@@ -51,15 +39,18 @@ void add_client_flags(CLI::App& app, auto& options, double longest) {
 cli::action declare_serve(CLI::App& app) {
   const auto server = std::make_shared<setup>();
   const auto stats = std::make_shared<bool>();
-  app.footer(
-      "It trusts its peers: at the word of `compare` it opens further ports on its address,\n"
-      "and starts threads that spin. Run it only on a network that you trust.");
+  app.footer("When `compare` asks, it opens further ports on its address, and starts threads\n"
+             "that spin. --allow and --max-connections apply to each of those ports.");
   cli::add_url(app, "--listen", server->address, "rdma://, iwarp://, or tcp:// for ONC RPC on TCP")
       ->required();
+  cli::add_admission_flags(app, server->admission);
   app.add_flag("--stats", *stats, "Print the library's counters at exit");
   cli::add_transport_flags(app, server->transport);
   cli::add_thread_flags(app, server->threads);
   return [server, stats] {
+    cli::start_background_output();
+    server->admission.allowed.require_for(server->address,
+                                          "a peer can open ports here, and keep the CPUs busy");
     serve(*server, *stats, cli::announce);
     return 0;
   };
@@ -76,14 +67,16 @@ cli::action declare_run(CLI::App& app) {
          "The call to make")
       ->check(CLI::IsMember(operation_names()))
       ->default_str("null");
-  cli::add_size(app, "--size", load.size, "The payload of a read or write");
+  cli::add_size(app, "--size", load.size, "The payload of a read or write")
+      ->check(cli::whole_number(0, max_size).description(""));
   app.add_option("--depth", load.depth, "Calls in flight on each connection")
-      ->check(CLI::Range(1U, max_depth))
+      ->transform(cli::whole_number(1, max_depth))
       ->capture_default_str();
   app.add_option("--connections", load.connections, "Connections; at least one for each thread")
-      ->check(CLI::Range(1U, max_connections))
+      ->transform(cli::whole_number(1, max_connections))
       ->capture_default_str();
-  app.add_option("--idle", load.idle, "Further connections, which carry no load");
+  app.add_option("--idle", load.idle, "Further connections, which carry no load")
+      ->transform(cli::whole_number(0, max_connections - 1));
   add_client_flags(app, *options, 1e6);
   return [options] {
     run(*options);
@@ -107,15 +100,18 @@ cli::action declare_compare(CLI::App& app) {
       ->check(CLI::IsMember(operation_names()))
       ->default_str("null,read,write");
   as_list(cli::add_sizes(app, "--size", options->sizes, "The payloads of reads and writes"))
+      ->check(cli::whole_number(0, max_size).description(""))
       ->default_str("4k,64k,1MiB");
   as_list(app.add_option("--depth", options->depths, "Calls in flight on each connection"))
+      ->transform(cli::whole_number(1, max_depth))
       ->default_str("1,8 and for null 64");
   as_list(app.add_option("--connections", options->connections, "Numbers of connections"))
+      ->transform(cli::whole_number(1, max_connections))
       ->default_str("1");
   as_list(app.add_option("--only", options->contenders, "Leave the other contenders out"))
       ->check(CLI::IsMember(options->contenders));
   app.add_option("--rounds", options->rounds, "How often each contender runs each workload")
-      ->check(CLI::Range(1, 1000))
+      ->transform(cli::whole_number(1, 1000))
       ->capture_default_str();
   app.add_option("--report", options->report, "Write a page with charts")->type_name("FILE.html");
   add_client_flags(app, *options, 60);

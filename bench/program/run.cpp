@@ -2,7 +2,7 @@
 #include "program/commands.hpp"
 #include "program/results.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/console.hpp"
 #include "contenders/library.hpp"
-#include "engine/descriptor.hpp"
 #include "load/host.hpp"
+#include "posix/descriptor.hpp"
 #include "program/commands.hpp"
 #include "program/control.hpp"
 
@@ -130,8 +130,8 @@ child_server::child_server(const setup& server) : address_(server.address) {
   std::array<int, 2> ends{};
   if (pipe(ends.data()) != 0)
     throw_errno("pipe");
-  const detail::descriptor port_in(ends[0]);
-  detail::descriptor port_out(ends[1]);
+  const posix::descriptor port_in(ends[0]);
+  posix::descriptor port_out(ends[1]);
   id_ = fork();
   if (id_ < 0)
     throw_errno("fork");

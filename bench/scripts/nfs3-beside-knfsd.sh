@@ -39,8 +39,8 @@ measure() {
 start_knfsd
 head -c 16M /dev/urandom >/export/file
 mount_nfs "$RXE_ADDR:/export" "$WORK/knfsd" "$options,port=20049"
-serve sleeping "$BIN/nfs3_server"
-serve spinning "$BIN/nfs3_server" --poll
+serve sleeping "${NFS3_SERVER[@]}"
+serve spinning "${NFS3_SERVER[@]}" --poll
 
 for round in 0 1 2 3 4; do
   check "round $round: knfsd" measure knfsd $round

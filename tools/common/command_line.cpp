@@ -2,11 +2,16 @@
 #include "common/command_line.hpp"
 
 #include "common/console.hpp"
+#include "common/help/formatter.hpp"
 
 #include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
+#include <fcntl.h>
 #include <sched.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <map>
@@ -16,6 +21,7 @@ namespace {
 
 constexpr int failure_status = 1;
 constexpr int usage_status = 2;
+constexpr std::uint64_t kibibyte = 1024;
 
 auto log_from(log_level least) {
   return [least](log_level level, std::string_view line) {
@@ -30,6 +36,22 @@ url parse_url(const std::string& option, const std::string& text) {
   } catch (const exception& failure) {
     throw CLI::ValidationError(option, failure.what());
   }
+}
+
+url metrics_address(const std::string& given) {
+  std::string text = given;
+  if (text.starts_with("http://"))
+    text = text.substr(7, text.find('/', 7) - 7);
+  if (text.find_first_not_of("0123456789") == std::string::npos)
+    text.insert(0, 1, ':');
+  if (text.starts_with(':'))
+    text.insert(0, "127.0.0.1");
+  try {
+    if (const auto [address, has_port] = host_and_port(text); has_port)
+      return address;
+  } catch (const exception&) { // NOLINT(bugprone-empty-catch): the complaint below says it better.
+  }
+  throw exception(errc::bad_option, fmt::format("--metrics {}: expected HOST:PORT or PORT", given));
 }
 
 /// CLI11 would wrap a negative size around, cap a huge one, and read 010 as octal.
@@ -51,10 +73,13 @@ CLI::Option* taking_sizes(CLI::Option* option) {
       ->capture_default_str();
 }
 
-/// CLI::Range lets "nan" through.
-std::string require_timeout(const std::string& text) {
-  const double seconds = std::strtod(text.c_str(), nullptr);
-  return seconds > 0 && seconds <= 3600 ? "" : text + " is not above 0 and at most 3600";
+std::string require_budget(const std::string& text) {
+  const std::uint64_t size = std::strtoull(text.c_str(), nullptr, 10);
+  constexpr std::uint64_t least = 64 * kibibyte;
+  constexpr std::uint64_t most = std::uint64_t{1} << 46U; // Half of what x86-64 can map.
+  return size == 0 || (size >= least && size <= most)
+             ? ""
+             : fmt::format("{} is neither 0 nor a size from {} to {}", text, least, most);
 }
 
 std::string require_usable_cpu(const std::string& text) {
@@ -63,6 +88,42 @@ std::string require_usable_cpu(const std::string& text) {
   unsigned cpu = 0;
   const bool found = CLI::detail::lexical_cast(text, cpu) && CPU_ISSET(cpu, &usable);
   return found ? "" : "this process cannot run on CPU " + text;
+}
+
+/// If the program was started with a standard descriptor closed, the next file or socket would get
+/// its number, and with it our messages. What takes its place fails in the same way as a closed
+/// one.
+void reserve_standard_descriptors() {
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (::fcntl(number, F_GETFD) < 0)
+      ::open("/dev/null", number == STDIN_FILENO ? O_WRONLY : O_RDONLY); // NOLINT(*-cloexec-open)
+}
+
+int parse_and_act(const std::string& name, const std::string& description, int argc, char** argv,
+                  const std::function<action(CLI::App&)>& declare) {
+  try {
+    CLI::App app(description, name);
+    app.formatter(std::make_shared<help_formatter>()); // Subcommands inherit it.
+    app.set_version_flag("--version", name + " " RPCRDMA_PROJECT_VERSION);
+    const action act = declare(app);
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app.exit(request);
+    }
+    const int status = act();
+    flush_output();
+    return status;
+  } catch (const CLI::ParseError& failure) {
+    say(std::string(failure.what()) + " (see --help)");
+    return usage_status;
+  } catch (const exception& failure) {
+    say(failure.what());
+    return failure.cause() == errc::bad_option ? usage_status : failure_status;
+  } catch (const std::exception& failure) {
+    say(failure.what());
+    return failure_status;
+  }
 }
 
 } // namespace
@@ -85,14 +146,18 @@ void add_transport_flags(CLI::App& app, transport_flags& flags) {
       ->default_str("auto")
       ->group(heading);
   add_size(app, "--inline", connection.inline_size, "The longest Send: 1k to 256k, in steps of 1k")
+      ->check(whole_number(kibibyte, 256 * kibibyte).description(""))
       ->group(heading);
-  app.add_option("--credits", connection.credits, "Calls in flight on a connection: 2 to 1024")
+  app.add_option("--credits", connection.credits, "Calls in flight on a connection")
+      ->transform(whole_number(2, 1024))
       ->capture_default_str()
       ->group(heading);
   add_size(app, "--memory", flags.context.memory,
            "The memory budget; with 0 it is 256MiB, and follows the locked-memory limit")
+      ->check(require_budget)
       ->group(heading);
-  add_size(app, "--max-payload", connection.max_payload, "The longest payload, up to 16MiB")
+  add_size(app, "--max-payload", connection.max_payload, "The longest payload: 1k to 16MiB")
+      ->check(whole_number(kibibyte, 16 * kibibyte * kibibyte).description(""))
       ->group(heading);
   app.add_option("--source", connection.source, "The local address to connect from")
       ->type_name("HOST[:PORT]")
@@ -100,9 +165,10 @@ void add_transport_flags(CLI::App& app, transport_flags& flags) {
   app.add_option_function<unsigned>(
          "--tos", [&connection](unsigned tos) { connection.tos = static_cast<std::uint8_t>(tos); },
          "The IP type of service, or RoCE traffic class")
-      ->check(CLI::Range(0, 255))
+      ->transform(whole_number(0, 255))
       ->group(heading);
-  app.add_flag("--crc", connection.crc, "Ask for MPA CRCs on iwarp://")->group(heading);
+  app.add_flag("--crc", connection.crc, "On iwarp://, use MPA CRCs even on loopback")
+      ->group(heading);
   app.add_flag_callback(
          "--no-remote-invalidation", [&connection] { connection.remote_invalidation = false; },
          "Do not use Send with Invalidate")
@@ -116,15 +182,66 @@ void add_transport_flags(CLI::App& app, transport_flags& flags) {
 void add_thread_flags(CLI::App& app, thread_flags& flags) {
   const std::string heading = "Threads";
   app.add_option("--threads", flags.threads, "How many threads share the connections")
-      ->check(CLI::Range(1, 1024))
+      ->transform(whole_number(1, 1024))
       ->capture_default_str()
       ->group(heading);
   app.add_option("--cpus", flags.cpus, "Pin the threads to these CPUs, in turn: 0,2,4")
       ->delimiter(',')
       ->allow_extra_args(false)
+      ->transform(whole_number(0, CPU_SETSIZE - 1).description(""))
       ->check(require_usable_cpu)
       ->group(heading);
   app.add_flag("--poll", flags.poll, "Spin instead of sleeping")->group(heading);
+}
+
+bool admission_flags::admits(const endpoint& peer, std::size_t open) const {
+  const bool is_allowed = allowed.admits(peer);
+  if (is_allowed && open < max_connections)
+    return true;
+  say_refused(peer, is_allowed ? "--max-connections is reached" : "not in --allow");
+  return false;
+}
+
+void add_admission_flags(CLI::App& app, admission_flags& flags) {
+  app.add_option_function<std::vector<std::string>>(
+         "--allow",
+         [&flags](const std::vector<std::string>& ranges) { flags.allowed = allow_list(ranges); },
+         "Who may connect. Required, except on loopback")
+      ->type_name("CIDR")
+      ->delimiter(',');
+  add_max_connections(app, flags.max_connections);
+}
+
+void add_max_connections(CLI::App& app, std::size_t& most) {
+  app.add_option("--max-connections", most, "Turn further clients away")
+      ->transform(whole_number(1, kibibyte * kibibyte))
+      ->capture_default_str();
+}
+
+CLI::Validator whole_number(std::uint64_t least, std::uint64_t most) {
+  const auto convert = [least, most](std::string& text) -> std::string {
+    const bool is_hex = text.starts_with("0x") || text.starts_with("0X");
+    const char* const end = text.data() + text.size();
+    std::uint64_t number = 0;
+    const auto [stop, failure] =
+        std::from_chars(text.data() + (is_hex ? 2 : 0), end, number, is_hex ? 16 : 10);
+    if (failure != std::errc{} || stop != end || number < least || number > most)
+      return fmt::format("\"{}\" is not a whole number from {} to {}", text, least, most);
+    text = std::to_string(number);
+    return {};
+  };
+  return {convert, fmt::format("N in [{} - {}]", least, most)}; // As `help_formatter` reads it.
+}
+
+CLI::Validator real_number(double least, double most) {
+  const auto check = [least, most](const std::string& text) -> std::string {
+    char* stop = nullptr;
+    const double number = std::strtod(text.c_str(), &stop);
+    if (!text.empty() && *stop == '\0' && number >= least && number <= most)
+      return {};
+    return fmt::format("\"{}\" is not a number from {} to {}", text, least, most);
+  };
+  return {check, ""};
 }
 
 CLI::Option* add_size(CLI::App& app, const std::string& name, std::size_t& size,
@@ -139,7 +256,7 @@ CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::
 
 CLI::Option* add_timeout(CLI::App& app, double& seconds, const std::string& help) {
   return app.add_option("-W,--timeout", seconds, help)
-      ->check(require_timeout)
+      ->check(real_number(0.001, 3600))
       ->capture_default_str();
 }
 
@@ -159,6 +276,21 @@ CLI::Option* add_urls(CLI::App& app, const std::string& name, std::vector<url>& 
   return app.add_option_function<std::vector<std::string>>(name, store, help)->type_name("URL");
 }
 
+void add_metrics(CLI::App& app, std::optional<url>& address) {
+  app.add_option_function<std::string>(
+         "--metrics", [&address](const std::string& text) { address = metrics_address(text); },
+         "Serve the counters over HTTP, for Prometheus")
+      ->type_name("ADDRESS");
+}
+
+std::pair<url, bool> host_and_port(const std::string& text) {
+  const bool bare_ipv6 = !text.starts_with('[') && std::ranges::count(text, ':') > 1;
+  const std::size_t colon = text.rfind(':');
+  const bool has_port = !bare_ipv6 && colon != std::string::npos && !text.ends_with(']');
+  const std::string authority = bare_ipv6 ? "[" + text + "]" : text;
+  return {url("tcp://" + authority + (has_port ? "" : ":0")), has_port};
+}
+
 action add_subcommands(CLI::App& app, const std::vector<subcommand>& choices) {
   // With a minimum of one, CLI11 would not name a subcommand that is misspelt.
   app.require_subcommand(0, 1);
@@ -176,28 +308,10 @@ action add_subcommands(CLI::App& app, const std::vector<subcommand>& choices) {
 
 int run(const std::string& name, const std::string& description, int argc, char** argv,
         const std::function<action(CLI::App&)>& declare) {
-  try {
-    CLI::App app(description, name);
-    app.set_version_flag("--version", name + " " RPCRDMA_PROJECT_VERSION);
-    const action act = declare(app);
-    try {
-      app.parse(argc, argv);
-    } catch (const CLI::Success& request) {
-      return app.exit(request);
-    }
-    const int status = act();
-    flush_output();
-    return status;
-  } catch (const CLI::ParseError& failure) {
-    say(std::string(failure.what()) + " (see --help)");
-    return usage_status;
-  } catch (const exception& failure) {
-    say(failure.what());
-    return failure.cause() == errc::bad_option ? usage_status : failure_status;
-  } catch (const std::exception& failure) {
-    say(failure.what());
-    return failure_status;
-  }
+  reserve_standard_descriptors();
+  const int status = parse_and_act(name, description, argc, argv, declare);
+  finish_background_output();
+  return status;
 }
 
 } // namespace rpcrdma::cli

@@ -1,20 +1,23 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "gateway/metrics.hpp"
+#include "common/metrics.hpp"
 
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 #include <string>
 
-namespace rpcrdma::gateway {
+namespace rpcrdma::cli {
 namespace {
 
 namespace http = boost::beast::http;
+
+/// Whoever can reach the port must not be able to use up the descriptors that clients need.
+constexpr long max_scrapes = 32;
 
 std::string exposition(const std::vector<counter>& counters) {
   std::string text;
@@ -31,7 +34,7 @@ struct scrape {
   explicit scrape(tcp::socket scraper)
       : socket(std::move(scraper)), deadline(socket.get_executor(), std::chrono::seconds(10)) {}
 
-  void prepare_answer(const counter_source& counters) {
+  void prepare_answer(const metrics_server::counter_source& counters) {
     const std::string_view target = question.target();
     const std::string_view path = target.substr(0, target.find('?'));
     if (question.method() != http::verb::get && question.method() != http::verb::head) {
@@ -58,20 +61,33 @@ struct scrape {
 
 } // namespace
 
-void serve_metrics(tcp::socket scraper, counter_source counters) {
+metrics_server::metrics_server(asio::io_context& io, const url& address, counter_source counters)
+    : counters_(std::make_shared<counter_source>(std::move(counters))),
+      listener_(
+          io, address, [&io]() -> asio::io_context& { return io; },
+          [this](tcp::socket scraper) { serve(std::move(scraper)); }) {}
+
+std::string metrics_server::announcement() const {
+  const std::string bound = listener_.address().to_string();
+  return fmt::format("metrics on http{}/metrics", bound.substr(bound.find(':')));
+}
+
+void metrics_server::serve(tcp::socket scraper) {
+  if (counters_.use_count() > max_scrapes)
+    return;
   const auto state = std::make_shared<scrape>(std::move(scraper));
   state->deadline.async_wait([weak = std::weak_ptr(state)](const socket_error&) {
     if (const auto late = weak.lock())
       late->socket = tcp::socket(late->socket.get_executor());
   });
   http::async_read(state->socket, state->input, state->question,
-                   [state, source = std::move(counters)](const socket_error& failure, std::size_t) {
+                   [state, source = counters_](const socket_error& failure, std::size_t) {
                      if (failure)
                        return;
-                     state->prepare_answer(source);
+                     state->prepare_answer(*source);
                      http::async_write(state->socket, state->answer,
                                        [state](const socket_error&, std::size_t) {});
                    });
 }
 
-} // namespace rpcrdma::gateway
+} // namespace rpcrdma::cli

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "gateway/network.hpp"
+#include "common/network.hpp"
 
 #include <rpcrdma/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
@@ -14,16 +14,8 @@
 #include <span>
 #include <string>
 
-namespace rpcrdma::gateway {
+namespace rpcrdma::cli {
 namespace {
-
-std::span<const std::byte> address_bytes(const endpoint& address) noexcept {
-  if (address.data()->sa_family == AF_INET)
-    return std::as_bytes(
-        std::span(&reinterpret_cast<const sockaddr_in*>(address.data())->sin_addr, 1));
-  return std::as_bytes(
-      std::span(&reinterpret_cast<const sockaddr_in6*>(address.data())->sin6_addr, 1));
-}
 
 std::optional<endpoint> numeric_host(std::string_view text) {
   if (text.starts_with('[') && text.ends_with(']'))
@@ -42,6 +34,14 @@ std::optional<endpoint> numeric_host(std::string_view text) {
 }
 
 } // namespace
+
+std::span<const std::byte> address_bytes(const endpoint& address) noexcept {
+  if (address.data()->sa_family == AF_INET)
+    return std::as_bytes(
+        std::span(&reinterpret_cast<const sockaddr_in*>(address.data())->sin_addr, 1));
+  return std::as_bytes(
+      std::span(&reinterpret_cast<const sockaddr_in6*>(address.data())->sin6_addr, 1));
+}
 
 network::network(std::string_view text) {
   const std::size_t slash = text.find('/');
@@ -81,35 +81,19 @@ bool is_loopback(const endpoint& address) {
   return network("127.0.0.0/8").contains(address) || network("::1").contains(address);
 }
 
-std::vector<std::byte> proxy_header(const endpoint& client, const endpoint& listener) {
-  using namespace std::string_view_literals;
-  constexpr auto signature = "\r\n\r\n\0\r\nQUIT\n"sv;
-  constexpr std::size_t version_2_proxy = 0x2100;
-  constexpr std::size_t tcp_over_ipv4 = 0x11;
-  constexpr std::size_t tcp_over_ipv6 = 0x21;
+allow_list::allow_list(const std::vector<std::string>& ranges)
+    : ranges_(ranges.begin(), ranges.end()) {}
 
-  std::vector<std::byte> header;
-  const auto put = [&](std::span<const std::byte> bytes) {
-    std::ranges::copy(bytes, std::back_inserter(header));
-  };
-  const auto put16 = [&](std::size_t value) {
-    header.push_back(static_cast<std::byte>(value >> 8U));
-    header.push_back(static_cast<std::byte>(value));
-  };
-
-  const auto source = address_bytes(client);
-  const auto destination = address_bytes(listener);
-  put(std::as_bytes(std::span(signature)));
-  put16(version_2_proxy | (source.size() == 4 ? tcp_over_ipv4 : tcp_over_ipv6));
-  put16((2 * source.size()) + 4);
-  put(source);
-  if (destination.size() == source.size())
-    put(destination);
-  else // A dual-stack wildcard. The header has one family, so give that family's wildcard.
-    header.resize(header.size() + source.size());
-  put16(client.port());
-  put16(listener.port());
-  return header;
+void allow_list::require_for(const url& listener, std::string_view why) const {
+  if (ranges_.empty() && !is_loopback(listener.resolve().front()))
+    throw exception(errc::bad_option,
+                    fmt::format("{} is not loopback, so --allow must say who may connect: {}",
+                                listener.to_string(), why));
 }
 
-} // namespace rpcrdma::gateway
+bool allow_list::admits(const endpoint& peer) const noexcept {
+  return ranges_.empty() ||
+         std::ranges::any_of(ranges_, [&](const network& range) { return range.contains(peer); });
+}
+
+} // namespace rpcrdma::cli

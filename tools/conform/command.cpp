@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "conform/command.hpp"
 
-#include "conform/bench.hpp"
 #include "conform/client/command.hpp"
+#include "conform/harness.hpp"
 #include "conform/report.hpp"
 #include "conform/server/command.hpp"
 
@@ -37,16 +37,23 @@ void add_report_flags(CLI::App& app, report_flags& flags) {
       ->group(results);
 }
 
-void add_bench_flags(CLI::App& app, bench_flags& flags) {
+CLI::Option* add_seconds(CLI::App& app, const std::string& name, double& seconds, unsigned longest,
+                         const std::string& help) {
+  return app.add_option(name, seconds, help)
+      ->check(cli::real_number(0.001, longest))
+      ->type_name("SECONDS")
+      ->capture_default_str();
+}
+
+void add_harness_flags(CLI::App& app, harness_flags& flags) {
   const std::string heading = "Connections";
-  app.add_option("-W,--timeout", flags.timeout, "Seconds to wait for the peer at each step")
-      ->check(CLI::Range(0.001, 3600.0))
-      ->capture_default_str()
+  add_seconds(app, "-W,--timeout", flags.timeout, 3600,
+              "How long to wait for the peer at each step")
       ->group(heading);
   app.add_option("--pcap", flags.pcap, "Record the traffic for Wireshark; iwarp:// only")
       ->type_name("FILE")
       ->group(heading);
-  app.add_flag("--crc", flags.crc, "Ask for MPA CRCs on iwarp://")->group(heading);
+  app.add_flag("--crc", flags.crc, "On iwarp://, use MPA CRCs even on loopback")->group(heading);
 }
 
 } // namespace rpcrdma::conform

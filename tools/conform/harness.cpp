@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "conform/bench.hpp"
+#include "conform/harness.hpp"
 
-#include "conform/recorder.hpp"
-#include "engine/access.hpp"
-
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>
@@ -30,16 +27,16 @@ void catch_interrupts() {
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
 }
 
-bench::bench(bench_flags flags) : flags_(std::move(flags)), engine_(context_) {}
+harness::harness(harness_flags flags) : flags_(std::move(flags)), engine_(context_) {}
 
-bench::~bench() = default;
+harness::~harness() = default;
 
-duration bench::timeout() const noexcept {
+duration harness::timeout() const noexcept {
   return std::chrono::duration_cast<duration>(std::chrono::duration<double>(flags_.timeout));
 }
 
-bool bench::wait(const std::function<bool()>& done, std::optional<duration> limit) {
-  const auto deadline = detail::after(detail::clock::now(), limit.value_or(timeout()));
+bool harness::wait(const std::function<bool()>& done, std::optional<duration> limit) {
+  const auto start = std::chrono::steady_clock::now();
   for (bool late = false;;) {
     if (interrupt_pending.exchange(false))
       throw interrupted();
@@ -48,24 +45,24 @@ bool bench::wait(const std::function<bool()>& done, std::optional<duration> limi
     if (late)
       return false;
     // After the deadline it looks once more, in case it was this process that stood still.
-    const duration left = deadline - detail::clock::now();
+    const duration left = limit.value_or(timeout()) - (std::chrono::steady_clock::now() - start);
     late = left <= duration::zero();
     engine_.run_once(std::clamp(left, duration::zero(), longest_sleep));
   }
 }
 
-void bench::pause(duration time) {
+void harness::pause(duration time) {
   wait([] { return false; }, time);
 }
 
-fabric::provider& bench::provider(const url& address) {
+fabric::provider& harness::provider(const url& address) {
   if (!flags_.pcap.empty() && address.scheme != scheme::iwarp)
     throw exception(errc::bad_option,
                     "--pcap needs iwarp://, since a device's packets do not pass through here");
-  return fabric::provider_for(detail::access::loop(engine_), address.scheme);
+  return fabric::provider_for(fabric::loop_of(engine_), address.scheme);
 }
 
-fabric::queue_pair_options bench::pair_options(const link_options& options) const {
+fabric::queue_pair_options harness::pair_options(const link_options& options) const {
   return {.send_size = options.send_size,
           .receive_size = options.receive_size,
           .receives = options.receives,
@@ -75,8 +72,8 @@ fabric::queue_pair_options bench::pair_options(const link_options& options) cons
           .crc = flags_.crc};
 }
 
-std::unique_ptr<link> bench::dial(const url& server, const endpoint& address,
-                                  const link_options& options) {
+std::unique_ptr<link> harness::dial(const url& server, const endpoint& address,
+                                    const link_options& options) {
   fabric::provider& fabric = provider(server);
   if (!flags_.pcap.empty() && !server_) {
     recorder_.reset();
@@ -100,7 +97,7 @@ std::unique_ptr<link> bench::dial(const url& server, const endpoint& address,
   throw exception(made->failure());
 }
 
-std::unique_ptr<link> bench::connect(const url& server, const link_options& options) {
+std::unique_ptr<link> harness::connect(const url& server, const link_options& options) {
   if (server_)
     return dial(server, *server_, options);
   const std::vector<endpoint> addresses = server.resolve();
@@ -116,34 +113,37 @@ std::unique_ptr<link> bench::connect(const url& server, const link_options& opti
   }
 }
 
-url bench::listen(const url& address) {
+url harness::listen(const url& address, const peer_filter& admits) {
   const bool records = !flags_.pcap.empty();
   const endpoint local = address.resolve().front();
-  listener_ = provider(address).listen(records ? any_loopback_port() : local, {},
-                                       [this](std::unique_ptr<fabric::connect_request> caller) {
-                                         callers_.push_back(std::move(caller));
-                                       });
+  // Behind the recorder every peer seems to be this host, so the recorder has to do the asking.
+  listener_ = provider(address).listen(
+      records ? any_loopback_port() : local, {},
+      [this, records, admits](std::unique_ptr<fabric::connect_request> request) {
+        if (records || !admits || admits(request->peer()))
+          connect_requests_.push_back(std::move(request));
+      });
   if (records)
-    recorder_ =
-        std::make_unique<recorder>(flags_.pcap, local, listener_->local(), recorder::leg::incoming);
+    recorder_ = std::make_unique<recorder>(flags_.pcap, local, listener_->local(),
+                                           recorder::leg::incoming, admits);
   url real = address;
   real.port = (records ? recorder_->front() : listener_->local()).port();
   return real;
 }
 
-std::unique_ptr<link> bench::accept(const link_options& options, std::optional<duration> limit) {
-  if (!wait([this] { return has_caller(); }, limit))
+std::unique_ptr<link> harness::accept(const link_options& options, std::optional<duration> limit) {
+  if (!wait([this] { return has_connect_request(); }, limit))
     return nullptr;
-  const std::unique_ptr<fabric::connect_request> caller = std::move(callers_.front());
-  callers_.pop_front();
+  const std::unique_ptr<fabric::connect_request> request = std::move(connect_requests_.front());
+  connect_requests_.pop_front();
   auto made = std::make_unique<link>(*this, options);
-  made->pair_ = caller->accept(detail::access::loop(engine_), pair_options(options), *made);
+  made->pair_ = request->accept(fabric::loop_of(engine_), pair_options(options), *made);
   if (!wait([&] { return made->established_ || made->failure(); }))
     made->close();
   return made;
 }
 
-void bench::finish_recording() {
+void harness::finish_recording() {
   if (recorder_)
     recorder_->finish();
 }

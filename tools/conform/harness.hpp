@@ -4,6 +4,7 @@
 // Where cases run: an engine, time limits, and the making of raw connections.
 
 #include "conform/link.hpp"
+#include "conform/recorder.hpp"
 
 #include <rpcrdma/context.hpp>
 #include <rpcrdma/engine.hpp>
@@ -14,19 +15,21 @@
 
 namespace CLI {
 class App;
-}
+class Option;
+} // namespace CLI
 
 namespace rpcrdma::conform {
 
-class recorder;
-
-struct bench_flags {
+struct harness_flags {
   double timeout = 5; ///< Seconds.
   std::string pcap{};
   bool crc = false;
 };
 /// --timeout, --pcap and --crc.
-void add_bench_flags(CLI::App& app, bench_flags& flags);
+void add_harness_flags(CLI::App& app, harness_flags& flags);
+/// An option for a time from a millisecond to `longest` seconds.
+CLI::Option* add_seconds(CLI::App& app, const std::string& name, double& seconds, unsigned longest,
+                         const std::string& help);
 
 /// What a wait throws, once, after a signal that `catch_interrupts` has caught.
 struct interrupted : std::runtime_error {
@@ -37,12 +40,12 @@ void catch_interrupts();
 
 /// It belongs to one thread, and outlives its links. Nothing happens on any of them except during
 /// a wait. It connects to one address, or listens on one.
-class bench {
+class harness {
 public:
-  explicit bench(bench_flags flags = {});
-  bench(const bench&) = delete;
-  bench& operator=(const bench&) = delete;
-  ~bench();
+  explicit harness(harness_flags flags = {});
+  harness(const harness&) = delete;
+  harness& operator=(const harness&) = delete;
+  ~harness();
 
   /// The time limit of a wait that names none.
   [[nodiscard]] duration timeout() const noexcept;
@@ -53,10 +56,11 @@ public:
   /// Connects as a requester. Throws `exception` with the cause.
   [[nodiscard]] std::unique_ptr<link> connect(const url& server, const link_options& options = {});
 
-  /// Returns the address with its real port. Throws `exception` with the cause.
-  url listen(const url& address);
+  /// Rejects the peers that `admits`, if given, does not let in. Returns the address with its real
+  /// port. Throws `exception` with the cause.
+  url listen(const url& address, const peer_filter& admits = {});
   /// Whether a peer waits for `accept`.
-  [[nodiscard]] bool has_caller() const noexcept { return !callers_.empty(); }
+  [[nodiscard]] bool has_connect_request() const noexcept { return !connect_requests_.empty(); }
   /// Accepts the next peer, as a responder. Null if none came. The link may have failed already.
   [[nodiscard]] std::unique_ptr<link> accept(const link_options& options = {},
                                              std::optional<duration> limit = {});
@@ -73,12 +77,12 @@ private:
   [[nodiscard]] std::unique_ptr<link> dial(const url& server, const endpoint& address,
                                            const link_options& options);
 
-  bench_flags flags_;
+  harness_flags flags_;
   rpcrdma::context context_;
   rpcrdma::engine engine_;
   std::unique_ptr<recorder> recorder_;
   std::optional<endpoint> server_; ///< The one of the server's addresses that has answered.
-  std::deque<std::unique_ptr<fabric::connect_request>> callers_;
+  std::deque<std::unique_ptr<fabric::connect_request>> connect_requests_;
   std::unique_ptr<fabric::listener> listener_;
 };
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "conform/link.hpp"
 
-#include "conform/bench.hpp"
+#include "conform/harness.hpp"
 #include "conform/message.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -26,7 +26,8 @@ std::optional<std::ptrdiff_t> guarded_buffer::damage() const noexcept {
   return std::nullopt;
 }
 
-link::link(bench& home, link_options options) : home_(&home), options_(std::move(options)) {}
+link::link(harness& tester, link_options options)
+    : tester_(&tester), options_(std::move(options)) {}
 
 void link::send(byte_view data, std::optional<wire::remote_key> invalidate) {
   if (failure_)
@@ -39,33 +40,33 @@ void link::send(byte_view data, std::optional<wire::remote_key> invalidate) {
   std::ranges::copy(data, pair_->send(data.size(), invalidate, this));
 }
 
-std::optional<arrival> link::receive(std::optional<duration> limit) {
-  home_->wait([this] { return !arrivals_.empty() || failure_; }, limit);
-  if (arrivals_.empty())
+std::optional<received_send> link::receive(std::optional<duration> limit) {
+  tester_->wait([this] { return !received_.empty() || failure_; }, limit);
+  if (received_.empty())
     return std::nullopt;
-  arrival next = std::move(arrivals_.front());
-  arrivals_.pop_front();
+  received_send next = std::move(received_.front());
+  received_.pop_front();
   return next;
 }
 
-link::held& link::hold(buffer memory, fabric::use purpose) {
+link::pinned_buffer& link::hold(buffer memory, fabric::use purpose) {
   const bool exposes = purpose == fabric::use::remote_read || purpose == fabric::use::remote_write;
   if (unfinished_ == 0)
     in_transfer_.clear();
-  held& entry = (exposes ? exposed_ : in_transfer_).emplace_back();
+  pinned_buffer& entry = (exposes ? exposed_ : in_transfer_).emplace_back();
   entry.memory = std::move(memory);
-  if (const error refusal = pair_->pin_memory(entry.memory, purpose, entry.pin))
+  if (const error refusal = pair_->pin_memory(entry.memory, purpose, *entry.pin))
     throw exception(refusal);
   return entry;
 }
 
 guarded_buffer& link::expose(std::size_t size, fabric::use purpose) {
   guarded_buffer& made = exposed_buffers_.emplace_back();
-  made.memory_ = home_->context().allocate(size + (2 * guarded_buffer::guard_size));
+  made.memory_ = tester_->context().allocate(size + (2 * guarded_buffer::guard_size));
   std::ranges::fill(made.memory_.bytes(), guarded_buffer::guard);
   std::ranges::fill(made.content(), guarded_buffer::filler);
   if (!failure_)
-    made.segment = pair_->expose(hold(made.memory_, purpose).pin);
+    made.segment = pair_->expose(*hold(made.memory_, purpose).pin);
   made.segment.offset += guarded_buffer::guard_size;
   made.segment.length = static_cast<std::uint32_t>(size);
   return made;
@@ -84,21 +85,22 @@ const guarded_buffer& link::expose_for_write(std::size_t size) {
 void link::revoke(const guarded_buffer& exposed) {
   if (failure_)
     return;
-  const auto entry = std::ranges::find(exposed_, exposed.memory_.data(),
-                                       [](const held& each) { return each.memory.data(); });
-  if (!pair_->revoke(entry->pin, exposed.segment.handle, *this))
+  const auto entry =
+      std::ranges::find(exposed_, exposed.memory_.data(),
+                        [](const pinned_buffer& each) { return each.memory.data(); });
+  if (!pair_->revoke(*entry->pin, exposed.segment.handle, *this))
     ++unfinished_;
 }
 
 void link::write(wire::segment target, byte_view data) {
   if (failure_ || data.empty())
     return;
-  buffer source = home_->context().allocate(data.size());
+  buffer source = tester_->context().allocate(data.size());
   std::ranges::copy(data, source.data());
-  const held& entry = hold(std::move(source), fabric::use::local);
+  const pinned_buffer& entry = hold(std::move(source), fabric::use::local);
   target.length = static_cast<std::uint32_t>(data.size());
   ++unfinished_;
-  pair_->write(entry.pin, 0, target, this);
+  pair_->write(*entry.pin, 0, target, this);
 }
 
 std::optional<bytes> link::read(wire::segment source, std::optional<duration> limit) {
@@ -106,17 +108,17 @@ std::optional<bytes> link::read(wire::segment source, std::optional<duration> li
     return std::nullopt;
   if (source.length == 0)
     return bytes{};
-  const buffer sink = home_->context().allocate(source.length);
-  const held& entry = hold(sink, fabric::use::read_sink);
+  const buffer sink = tester_->context().allocate(source.length);
+  const pinned_buffer& entry = hold(sink, fabric::use::read_sink);
   ++unfinished_;
-  pair_->read(entry.pin, 0, source, this);
+  pair_->read(*entry.pin, 0, source, this);
   if (!flush(limit))
     return std::nullopt;
   return bytes(sink.data(), sink.data() + sink.size());
 }
 
 bool link::flush(std::optional<duration> limit) {
-  home_->wait([this] { return unfinished_ == 0 || failure_; }, limit);
+  tester_->wait([this] { return unfinished_ == 0 || failure_; }, limit);
   return unfinished_ == 0;
 }
 
@@ -128,7 +130,7 @@ void link::close() {
     failure_ = {errc::closed, "this side closed the connection"};
 }
 
-void link::remember(bool sent, arrival message) {
+void link::remember(bool sent, received_send message) {
   if (history_.size() == transcript_length)
     history_.pop_front();
   history_.push_back({sent, std::move(message)});
@@ -156,12 +158,12 @@ void link::on_established(byte_view private_data) {
 }
 
 void link::on_receive(byte_view data, std::optional<wire::remote_key> invalidated) {
-  if (arrivals_.size() == most_waiting) {
+  if (received_.size() == most_waiting) {
     on_failure({errc::protocol_violation, "the peer floods the connection with Sends"});
     return;
   }
-  arrivals_.push_back({{data.begin(), data.end()}, invalidated});
-  remember(false, arrivals_.back());
+  received_.push_back({{data.begin(), data.end()}, invalidated});
+  remember(false, received_.back());
 }
 
 void link::on_failure(error cause) {

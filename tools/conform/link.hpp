@@ -4,7 +4,7 @@
 // One end of a bare connection. It knows no protocol, so it sends whatever it is given.
 
 #include "conform/xdr.hpp"
-#include "fabric/fabric.hpp"
+#include "fabric/interface.hpp"
 
 #include <chrono>
 #include <deque>
@@ -12,7 +12,7 @@
 
 namespace rpcrdma::conform {
 
-class bench;
+class harness;
 
 using duration = std::chrono::nanoseconds;
 
@@ -28,7 +28,7 @@ struct link_options {
 };
 
 /// A Send from the peer.
-struct arrival {
+struct received_send {
   bytes data;
   std::optional<wire::remote_key> invalidated;
 };
@@ -54,11 +54,11 @@ private:
   buffer memory_;
 };
 
-/// `bench` makes it. A link that connected may expose memory; one that accepted may Read and Write.
-/// Keys and memory last until it is closed. On a failed link, all of these do nothing.
+/// `harness` makes it. A link that connected may expose memory; one that accepted may Read and
+/// Write. Keys and memory last until it is closed. On a failed link, all of these do nothing.
 class link final : public fabric::queue_pair_events, private fabric::completion {
 public:
-  link(bench& home, link_options options);
+  link(harness& tester, link_options options);
   link(const link&) = delete;
   link& operator=(const link&) = delete;
   ~link() { pair_.reset(); }
@@ -66,9 +66,9 @@ public:
   /// Posts a Send, which leaves during the next wait.
   void send(byte_view data, std::optional<wire::remote_key> invalidate = {});
   /// The next Send. Nothing if the time ran out, or if the link has failed and none is left.
-  [[nodiscard]] std::optional<arrival> receive(std::optional<duration> limit = {});
+  [[nodiscard]] std::optional<received_send> receive(std::optional<duration> limit = {});
   /// The Sends that have arrived and that `receive` has not yet returned.
-  [[nodiscard]] const std::deque<arrival>& waiting() const noexcept { return arrivals_; }
+  [[nodiscard]] const std::deque<received_send>& waiting() const noexcept { return received_; }
 
   /// These two throw `exception` if the memory cannot be registered.
   const guarded_buffer& expose_for_read(byte_view content);
@@ -95,14 +95,14 @@ public:
   void clear_transcript() noexcept { history_.clear(); }
 
 private:
-  friend class bench;
-  struct held {
+  friend class harness;
+  struct pinned_buffer {
     buffer memory;
-    fabric::pin pin;
+    std::shared_ptr<fabric::pin> pin = fabric::make_pin();
   };
-  struct passage {
+  struct logged_send {
     bool sent;
-    arrival message;
+    received_send message;
   };
 
   bytes on_prepared() override;
@@ -111,11 +111,11 @@ private:
   void on_failure(error cause) override;
   void on_complete() override;
 
-  held& hold(buffer memory, fabric::use purpose);
+  pinned_buffer& hold(buffer memory, fabric::use purpose);
   guarded_buffer& expose(std::size_t size, fabric::use purpose);
-  void remember(bool sent, arrival message);
+  void remember(bool sent, received_send message);
 
-  bench* home_;
+  harness* tester_;
   link_options options_;
   bytes peer_private_data_;
   fabric::properties properties_;
@@ -123,11 +123,11 @@ private:
   bool established_ = false;
   error failure_;
   std::size_t unfinished_ = 0;
-  std::deque<arrival> arrivals_;
-  std::deque<passage> history_;
+  std::deque<received_send> received_;
+  std::deque<logged_send> history_;
   std::deque<guarded_buffer> exposed_buffers_;
-  std::deque<held> exposed_;
-  std::deque<held> in_transfer_; ///< Dropped whenever nothing is unfinished.
+  std::deque<pinned_buffer> exposed_;
+  std::deque<pinned_buffer> in_transfer_; ///< Dropped whenever nothing is unfinished.
   std::unique_ptr<fabric::queue_pair> pair_;
 };
 

@@ -3,7 +3,7 @@
 
 #include "conform/pcap.hpp"
 
-#include <rpcrdma/error.hpp>
+#include <rpcrdma/diagnostics.hpp>
 
 #include <utility> // Asio 1.81 uses it without including it.
 
@@ -23,13 +23,16 @@ public:
   using tcp = boost::asio::ip::tcp;
   using socket_error = boost::system::error_code;
 
-  relay(const std::string& path, const endpoint& front, const endpoint& back, leg recorded)
-      : file_(path), back_(to_asio(back)), recorded_(recorded) {
+  relay(const std::string& path, const endpoint& front, const endpoint& back, leg recorded,
+        peer_filter admits)
+      : file_(path), back_(to_asio(back)), recorded_(recorded), admits_(std::move(admits)) {
     try {
       acceptor_ = tcp::acceptor(io_, to_asio(front));
     } catch (const boost::system::system_error& failure) {
-      throw exception(errc::address_in_use,
-                      "cannot listen on " + front.to_string() + ": " + failure.code().message());
+      const bool in_use = failure.code() == boost::asio::error::address_in_use;
+      throw exception(in_use ? errc::address_in_use : errc::bad_address,
+                      "cannot listen on " + front.to_string() + ": " +
+                          (in_use ? describe_tcp_port_in_use(front) : failure.code().message()));
     }
     front_ = endpoint(*acceptor_.local_endpoint().data());
     accept();
@@ -75,11 +78,12 @@ private:
   }
 
   void accept() {
-    acceptor_.async_accept([this](const socket_error& failure, tcp::socket caller) {
-      if (!failure)
-        dial(std::make_shared<connection>(connection{{std::move(caller), tcp::socket(io_)}}));
-      accept();
-    });
+    acceptor_.async_accept(
+        caller_address_, [this](const socket_error& failure, tcp::socket caller) {
+          if (!failure && (!admits_ || admits_(endpoint(*caller_address_.data()))))
+            dial(std::make_shared<connection>(connection{{std::move(caller), tcp::socket(io_)}}));
+          accept();
+        });
   }
 
   void dial(const shared_connection& pair) {
@@ -128,17 +132,19 @@ private:
   pcap_file file_;
   boost::asio::io_context io_;
   tcp::acceptor acceptor_{io_};
+  tcp::endpoint caller_address_;
   endpoint front_;
   tcp::endpoint back_;
   leg recorded_;
+  peer_filter admits_;
   std::mutex mutex_;
   std::string refusal_;
   std::thread thread_;
 };
 
 recorder::recorder(const std::string& path, const endpoint& front, const endpoint& back,
-                   leg recorded)
-    : relay_(std::make_unique<relay>(path, front, back, recorded)) {}
+                   leg recorded, peer_filter admits)
+    : relay_(std::make_unique<relay>(path, front, back, recorded, std::move(admits))) {}
 
 recorder::~recorder() = default;
 

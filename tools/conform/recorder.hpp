@@ -3,10 +3,14 @@
 
 #include <rpcrdma/address.hpp>
 
+#include <functional>
 #include <memory>
 #include <string>
 
 namespace rpcrdma::conform {
+
+/// Whether a peer may connect. Any thread may call it.
+using peer_filter = std::function<bool(const endpoint&)>;
 
 /// A TCP relay, on a thread of its own, that writes what passes to a capture file. So the iwarp://
 /// fabric needs no hook, and the user no privilege.
@@ -15,8 +19,10 @@ public:
   /// Which side of the relay faces the peer, and so gives the capture its addresses.
   enum class leg { incoming, outgoing };
 
-  /// Relays every connection made to `front` to `back`. Throws with the cause.
-  recorder(const std::string& path, const endpoint& front, const endpoint& back, leg recorded);
+  /// Relays to `back` the connections made to `front` that `admits`, if given, lets in. Throws with
+  /// the cause.
+  recorder(const std::string& path, const endpoint& front, const endpoint& back, leg recorded,
+           peer_filter admits = {});
   recorder(const recorder&) = delete;
   recorder& operator=(const recorder&) = delete;
   ~recorder();

@@ -5,7 +5,7 @@
 
 #include <rpcrdma/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

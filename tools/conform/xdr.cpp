@@ -5,7 +5,7 @@
 
 #include <rpcrdma/wire.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma::conform {
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// The checks of this machine. They only read, except that `check_devices` asks for trials.
+// The checks of this machine. They only read, except that `check_devices` moves data through
+// each device.
 
 #include "doctor/machine.hpp"
 #include "doctor/module_tree.hpp"

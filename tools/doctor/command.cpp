@@ -4,7 +4,8 @@
 #include "common/console.hpp"
 #include "doctor/checks.hpp"
 #include "doctor/steps.hpp"
-#include "transport/limits.hpp"
+
+#include <rpcrdma/diagnostics.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -24,7 +25,7 @@ int run_doctor(doctor_flags flags) {
   const bool has_url = !goal.server.host.empty();
   if (goal.server.scheme == scheme::tcp)
     throw CLI::ValidationError("url", "tcp:// is not an RDMA fabric: use rdma:// or iwarp://");
-  detail::validate(goal.transport.connection);
+  check_options(goal.transport.connection);
   const context budget_is_valid(goal.transport.context);
   goal.limit =
       std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(flags.timeout));
@@ -55,8 +56,11 @@ action declare_doctor(CLI::App& app) {
   add_url(app, "url", goal.server, "Also go step by step to this rdma:// or iwarp:// server");
   add_timeout(app, flags->timeout, "Seconds to wait for each step");
   app.add_option("--program", goal.program, "The RPC program to call; the default is NFS")
+      ->transform(whole_number(0, UINT32_MAX))
       ->capture_default_str();
-  app.add_option("--program-version", goal.version, "Its version")->capture_default_str();
+  app.add_option("--program-version", goal.version, "Its version")
+      ->transform(whole_number(0, UINT32_MAX))
+      ->capture_default_str();
   app.add_flag("--json", flags->json, "Print the result as JSON");
   add_transport_flags(app, goal.transport);
   return [flags] { return run_doctor(*flags); };

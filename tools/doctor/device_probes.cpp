@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "doctor/trials.hpp"
+#include "doctor/device_probes.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>
 
@@ -11,23 +11,23 @@
 namespace rpcrdma::doctor {
 namespace {
 
-constexpr std::uint32_t trial_program = 0x40000000; // The first that RFC 5531 calls transient.
+constexpr std::uint32_t echo_program = 0x40000000; // The first that RFC 5531 calls transient.
 /// Several packets at any MTU, and far from inline.
-constexpr std::size_t trial_size = std::size_t{16} << 10U;
+constexpr std::size_t echo_size = std::size_t{16} << 10U;
 
 void echo_argument(request call) {
   reader in = call.arguments();
-  const buffer copy = call.reply_buffer(std::min<std::size_t>(in.u32(), trial_size));
+  const buffer copy = call.reply_buffer(std::min<std::size_t>(in.u32(), echo_size));
   in.copy(copy.bytes());
   message answer = call.start_reply();
   answer.append_placeable(copy);
   call.reply(std::move(answer));
 }
 
-trial run_trial(const url& local, registration mode, std::chrono::milliseconds limit) {
+echo_result run_echo(const url& local, registration mode, std::chrono::milliseconds limit) {
   const connection_options small{
       .inline_size = 1024, .credits = 2, .registration = mode, .connect_timeout = limit};
-  trial result;
+  echo_result result;
   std::optional<error> outcome;
   context owner;
   engine driver(owner);
@@ -46,11 +46,11 @@ trial run_trial(const url& local, registration mode, std::chrono::milliseconds l
   calling.on_close = [&](const connection&, const error& why) { result.failure = why; };
   client requester(driver, responder.address(), std::move(calling));
 
-  const buffer sent = owner.allocate(trial_size);
-  const buffer received = owner.allocate(trial_size);
+  const buffer sent = owner.allocate(echo_size);
+  const buffer received = owner.allocate(echo_size);
   std::ranges::generate(sent.bytes(), [next = 0U]() mutable { return std::byte(++next % 251); });
   std::ranges::fill(received.bytes(), std::byte{0});
-  message call = requester.start_call(trial_program, 1, 1);
+  message call = requester.start_call(echo_program, 1, 1);
   call.append_placeable(sent);
   requester.call(std::move(call), {.results = {&received, 1}, .timeout = limit},
                  [&](const error& failure, const reply&) { outcome = failure; });
@@ -85,9 +85,9 @@ unsigned query_active_mtu(const std::string& device, unsigned port) {
                                              : 128U << static_cast<unsigned>(attributes.active_mtu);
 }
 
-trial echo_through(const url& local, registration mode, std::chrono::milliseconds limit) {
+echo_result echo_through(const url& local, registration mode, std::chrono::milliseconds limit) {
   try {
-    return run_trial(local, mode, limit);
+    return run_echo(local, mode, limit);
   } catch (const exception& failure) {
     return {.failure = failure.cause()};
   }

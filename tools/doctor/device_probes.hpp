@@ -14,7 +14,7 @@ namespace rpcrdma::doctor {
 
 /// Listens on `local` for a moment, and makes one call to itself, whose argument goes by RDMA Read
 /// and comes back by RDMA Write. No packet leaves the machine, and no other host is let in.
-[[nodiscard]] trial echo_through(const url& local, registration mode,
-                                 std::chrono::milliseconds limit);
+[[nodiscard]] echo_result echo_through(const url& local, registration mode,
+                                       std::chrono::milliseconds limit);
 
 } // namespace rpcrdma::doctor

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "doctor/checks.hpp"
 #include "doctor/ports.hpp"
-#include "engine/system_files.hpp"
+#include "posix/system_files.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdlib>
 
@@ -74,9 +75,8 @@ public:
 
   void check_mtu() {
     const unsigned active = host_->active_mtu(port_->device, port_->number);
-    const auto link =
-        std::strtoul(detail::first_line(host_->root / "sys/class/net" / interface_ / "mtu").c_str(),
-                     nullptr, 10);
+    const auto link = std::strtoul(
+        posix::first_line(host_->root / "sys/class/net" / interface_ / "mtu").c_str(), nullptr, 10);
     const auto text =
         fmt::format("{} has an MTU of {}, and {} of {}", name_, active, interface_, link);
     const auto raise = [&](unsigned to) {
@@ -99,7 +99,7 @@ public:
   }
 
   void check_registration() {
-    const trial usual = host_->try_mode(addresses_.front(), registration::automatic);
+    const echo_result usual = host_->try_mode(addresses_.front(), registration::automatic);
     if (!usual.failure && usual.device != port_->device)
       return out_->note("registration", fmt::format("{} was not tried: rdma_cm takes {} for {}",
                                                     name_, usual.device, addresses_.front()));

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "doctor/checks.hpp"
-#include "engine/access.hpp"
-#include "engine/context_state.hpp"
-#include "transport/limits.hpp"
 
-#include <fmt/core.h>
+#include <rpcrdma/diagnostics.hpp>
+
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 namespace rpcrdma::doctor {
@@ -22,12 +21,7 @@ void check_locked_memory(const connection_options& options, report& out) {
   if (limit.rlim_cur == RLIM_INFINITY)
     return out.ok("locked memory", "RLIMIT_MEMLOCK is unlimited");
 
-  context unused;
-  const std::size_t room = detail::access::state(unused)->memory().payload_limit(true);
-  // A connection takes fewer credits rather than more than an eighth of the budget.
-  const std::size_t receives =
-      std::min((options.credits + options.backchannel_credits) * options.inline_size, room / 8);
-  const std::size_t needed = receives + detail::max_message(options);
+  const auto [needed, room] = estimate_locked_memory(options);
   const auto text = fmt::format("RLIMIT_MEMLOCK is {} KiB, which leaves {} KiB; a connection with "
                                 "one call of the longest payload needs {} KiB",
                                 limit.rlim_cur / 1024, room / 1024, needed / 1024);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "doctor/checks.hpp"
-#include "engine/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -14,7 +14,7 @@ namespace rpcrdma::doctor {
 namespace {
 
 /// Reading /dev/kmsg takes nothing out of the log. EPIPE says that records were overwritten.
-std::string read_records(const detail::descriptor& log) {
+std::string read_records(const posix::descriptor& log) {
   std::string records;
   std::array<char, 8192> record{};
   for (;;) {
@@ -51,13 +51,13 @@ std::string refused_module(const std::string& line, const module_tree& tree) {
 } // namespace
 
 void check_kernel_log(const machine& host, const module_tree& tree, report& out) {
-  const detail::descriptor log(
+  const posix::descriptor log(
       ::open((host.root / "dev/kmsg").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (const int number = errno; !log)
     return out.note("kernel log",
                     fmt::format("it cannot be read ({}), so modules that the kernel refused are "
                                 "not seen",
-                                detail::errno_text(number)),
+                                posix::errno_text(number)),
                     "sudo rpcrdma doctor");
 
   std::map<std::string, std::vector<std::string>> refusals;

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "doctor/machine.hpp"
 
+#include "doctor/device_probes.hpp"
 #include "doctor/report.hpp"
-#include "doctor/trials.hpp"
-#include "engine/system_files.hpp"
-#include "fabric/verbs/installation.hpp"
+#include "posix/system_files.hpp"
 
 #include <rpcrdma/address.hpp>
+#include <rpcrdma/diagnostics.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ifaddrs.h>
 
 #include <memory>
@@ -36,7 +36,7 @@ std::map<std::string, std::vector<std::string>> interface_addresses() {
 }
 
 std::string default_interface(const machine& host) {
-  for (const std::string& line : detail::lines_of(host.root / "proc/net/route")) {
+  for (const std::string& line : posix::lines_of(host.root / "proc/net/route")) {
     std::string interface;
     std::string destination;
     std::istringstream(line) >> interface >> destination;
@@ -48,14 +48,16 @@ std::string default_interface(const machine& host) {
 
 } // namespace
 
-bool machine::has_devices() const { return fabric::verbs::has_devices(root); }
+bool machine::has_devices() const {
+  return !posix::visible_entries(root / "sys/class/infiniband").empty();
+}
 
-bool machine::has_verbs() const { return detail::is_visible(root / "sys/class/infiniband_verbs"); }
+bool machine::has_verbs() const { return posix::is_visible(root / "sys/class/infiniband_verbs"); }
 
-bool machine::has_rdma_cm() const { return detail::is_visible(root / "sys/class/misc/rdma_cm"); }
+bool machine::has_rdma_cm() const { return posix::is_visible(root / "sys/class/misc/rdma_cm"); }
 
 std::string machine::release() const {
-  return detail::first_line(root / "proc/sys/kernel/osrelease");
+  return posix::first_line(root / "proc/sys/kernel/osrelease");
 }
 
 std::string machine::interface_of(const std::string& address) const {
@@ -66,7 +68,7 @@ std::string machine::interface_of(const std::string& address) const {
 }
 
 std::string machine::reinstall(const std::string& deb, const std::string& rpm) const {
-  if (detail::is_visible(root / "etc/redhat-release"))
+  if (posix::is_visible(root / "etc/redhat-release"))
     return fmt::format("sudo dnf reinstall {0} || sudo dnf install {0}", shell_word(rpm));
   return "sudo apt-get install --reinstall " + shell_word(deb);
 }
@@ -75,7 +77,7 @@ std::string machine::add_rxe(std::string interface) const {
   if (interface.empty())
     interface = default_interface(*this);
   unsigned number = 0;
-  while (detail::is_visible(root / fmt::format("sys/class/infiniband/rxe{}", number)))
+  while (posix::is_visible(root / fmt::format("sys/class/infiniband/rxe{}", number)))
     ++number;
   return fmt::format(
       "sudo modprobe -a rdma_rxe rdma_ucm && sudo rdma link add rxe{} type rxe netdev {}", number,
@@ -84,7 +86,7 @@ std::string machine::add_rxe(std::string interface) const {
 
 machine this_machine(std::chrono::milliseconds limit) {
   return {.addresses = interface_addresses(),
-          .provided_devices = fabric::verbs::provided_devices,
+          .provided_devices = verbs_devices,
           .active_mtu = query_active_mtu,
           .try_mode = [limit](const std::string& address, registration mode) {
             return echo_through(url(address.find(':') == std::string::npos

@@ -15,7 +15,7 @@
 namespace rpcrdma::doctor {
 
 /// The outcome of moving data through a device in one registration mode.
-struct trial {
+struct echo_result {
   error failure{};
   std::string device{};                        ///< The one that rdma_cm chose for the address.
   registration used = registration::automatic; ///< What `automatic` came to.
@@ -32,7 +32,7 @@ struct machine {
   std::function<std::vector<std::string>()> provided_devices{};
   /// In bytes, or 0 if the device does not answer.
   std::function<unsigned(const std::string& device, unsigned port)> active_mtu{};
-  std::function<trial(const std::string& address, registration mode)> try_mode{};
+  std::function<echo_result(const std::string& address, registration mode)> try_mode{};
 
   [[nodiscard]] bool has_devices() const;
   [[nodiscard]] bool has_verbs() const;
@@ -47,7 +47,7 @@ struct machine {
   [[nodiscard]] std::string add_rxe(std::string interface = {}) const;
 };
 
-/// The real one. Each trial has `limit`.
+/// The real one. Each `try_mode` may take as long as `limit`.
 [[nodiscard]] machine this_machine(std::chrono::milliseconds limit);
 
 } // namespace rpcrdma::doctor

@@ -2,9 +2,10 @@
 #include "doctor/module_tree.hpp"
 
 #include "doctor/report.hpp"
-#include "engine/system_files.hpp"
+#include "posix/system_files.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <iterator>
 #include <sstream>
@@ -55,11 +56,11 @@ const std::set<std::string>& core_modules() {
 
 module_tree::module_tree(const machine& host)
     : host_(&host), release_(host.release()), folder_(host.root / "lib/modules" / release_) {
-  for (const std::string& file : detail::lines_of(folder_ / "modules.builtin"))
+  for (const std::string& file : posix::lines_of(folder_ / "modules.builtin"))
     built_in_.insert(module_name(file));
   read_dependencies();
   // A container sees what is loaded, and none of the files.
-  for (const auto& user : detail::visible_entries(host.root / "sys/module/ib_core/holders"))
+  for (const auto& user : posix::visible_entries(host.root / "sys/module/ib_core/holders"))
     modules_.try_emplace(user.filename());
   for (const std::string& name : core_modules())
     modules_.try_emplace(name);
@@ -72,7 +73,7 @@ void module_tree::read_dependencies() {
     return name;
   };
   const std::string marker = built_in_.contains("ib_core") ? "/infiniband/" : "/ib_core.ko";
-  for (const std::string& line : detail::lines_of(folder_ / "modules.dep")) {
+  for (const std::string& line : posix::lines_of(folder_ / "modules.dep")) {
     const std::size_t colon = line.find(':');
     if (colon == std::string::npos || line.find(marker) == std::string::npos)
       continue;
@@ -87,12 +88,12 @@ bool module_tree::is_loaded(const std::string& name) const {
     return host_->has_rdma_cm();
   if (name == "ib_uverbs")
     return host_->has_verbs();
-  return built_in_.contains(name) || detail::is_visible(host_->root / "sys/module" / name);
+  return built_in_.contains(name) || posix::is_visible(host_->root / "sys/module" / name);
 }
 
 bool module_tree::is_foreign(const std::string& name) const {
   if (is_loaded(name))
-    return detail::first_line(host_->root / "sys/module" / name / "taint").find('O') !=
+    return posix::first_line(host_->root / "sys/module" / name / "taint").find('O') !=
            std::string::npos;
   return !foreign_file(name).empty();
 }
@@ -106,7 +107,7 @@ std::string module_tree::foreign_file(const std::string& name) const {
 }
 
 std::optional<obstacle> module_tree::obstacle_to(const std::string& name) const {
-  if (!detail::is_visible(folder_ / "modules.dep"))
+  if (!posix::is_visible(folder_ / "modules.dep"))
     return explain_no_modules();
   std::set<std::string> chain{name};
   if (const auto found = modules_.find(name); found != modules_.end())
@@ -119,7 +120,7 @@ std::optional<obstacle> module_tree::obstacle_to(const std::string& name) const 
       if (auto found = (this->*look)(each))
         return found;
   }
-  if (detail::first_line(host_->root / "proc/sys/kernel/modules_disabled") == "1")
+  if (posix::first_line(host_->root / "proc/sys/kernel/modules_disabled") == "1")
     return obstacle{
         "kernel.modules_disabled is set, until the next boot",
         fmt::format("echo {} | sudo tee -a /etc/modules-load.d/rdma.conf && sudo reboot",
@@ -137,7 +138,7 @@ std::string module_tree::restore(const std::string& name) const {
 }
 
 std::string module_tree::set_aside(const std::vector<std::string>& names) const {
-  if (detail::is_visible(host_->root / "usr/sbin/ofed_uninstall.sh"))
+  if (posix::is_visible(host_->root / "usr/sbin/ofed_uninstall.sh"))
     return "sudo ofed_uninstall.sh && sudo reboot";
   std::string files;
   for (const std::string& name : names)
@@ -149,11 +150,11 @@ std::string module_tree::set_aside(const std::vector<std::string>& names) const 
 }
 
 obstacle module_tree::explain_no_modules() const {
-  if (detail::is_visible(folder_ / "kernel"))
+  if (posix::is_visible(folder_ / "kernel"))
     return {fmt::format("/lib/modules/{}/modules.dep is missing", release_), "sudo depmod -a"};
   std::vector<std::string> others;
-  for (const auto& folder : detail::visible_entries(folder_.parent_path()))
-    if (detail::is_visible(folder / "modules.dep"))
+  for (const auto& folder : posix::visible_entries(folder_.parent_path()))
+    if (posix::is_visible(folder / "modules.dep"))
       others.push_back(folder.filename());
   if (others.empty())
     return {fmt::format("the running kernel, {}, has no modules in /lib/modules", release_),
@@ -170,7 +171,7 @@ std::optional<obstacle> module_tree::fault_of_file(const std::string& name) cons
                     reinstall_kernel()};
   const std::filesystem::path& file = listed->second;
   const auto here = host_->root / file.relative_path();
-  if (!detail::is_visible(here))
+  if (!posix::is_visible(here))
     return obstacle{fmt::format("{} is missing, though modules.dep lists it", file.string()),
                     reinstall_kernel()};
   // weak-updates links to other releases on purpose, where the symbols' versions agree.
@@ -187,10 +188,10 @@ std::optional<obstacle> module_tree::ban_in_files(const std::string& name) const
   std::set<std::string> seen; // A file hides those of its name in later folders.
   for (const char* folder : {"etc/modprobe.d", "run/modprobe.d", "usr/local/lib/modprobe.d",
                              "usr/lib/modprobe.d", "lib/modprobe.d"})
-    for (const auto& file : detail::visible_entries(host_->root / folder)) {
+    for (const auto& file : posix::visible_entries(host_->root / folder)) {
       if (file.extension() != ".conf" || !seen.insert(file.filename()).second)
         continue;
-      const auto lines = detail::lines_of(file);
+      const auto lines = posix::lines_of(file);
       const auto ban = std::ranges::find_if(
           lines, [&](const std::string& line) { return is_ban(words_in(line), name); });
       if (ban == lines.end())
@@ -205,7 +206,7 @@ std::optional<obstacle> module_tree::ban_in_files(const std::string& name) const
 }
 
 std::optional<obstacle> module_tree::ban_at_boot(const std::string& name) const {
-  for (const std::string& option : words_in(detail::first_line(host_->root / "proc/cmdline"))) {
+  for (const std::string& option : words_in(posix::first_line(host_->root / "proc/cmdline"))) {
     const bool by_kernel = option.starts_with("module_blacklist=");
     if (!by_kernel && !option.starts_with("modprobe.blacklist="))
       continue;

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "doctor/checks.hpp"
-#include "engine/system_files.hpp"
+#include "posix/system_files.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 
@@ -21,7 +22,7 @@ constexpr std::array<std::pair<const char*, const char*>, 6> rdma_drivers{{{"mlx
 std::vector<std::string> wanted_drivers(const machine& host) {
   std::vector<std::string> wanted;
   for (const auto& [network, rdma] : rdma_drivers)
-    if (std::ranges::any_of(detail::visible_entries(host.root / "sys/bus/pci/drivers" / network),
+    if (std::ranges::any_of(posix::visible_entries(host.root / "sys/bus/pci/drivers" / network),
                             [](const std::filesystem::path& bound) {
                               return bound.filename().string().find(':') != std::string::npos;
                             }))

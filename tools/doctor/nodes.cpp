@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "doctor/checks.hpp"
-#include "fabric/verbs/installation.hpp"
+
+#include <rpcrdma/diagnostics.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cerrno>
 
 namespace rpcrdma::doctor {
 namespace {
-
-using fabric::verbs::device_node;
 
 std::string repair(const device_node& node) {
   const std::string path = shell_word(node.path);
@@ -46,7 +47,7 @@ bool check_node(const device_node& node, report& out) {
 } // namespace
 
 std::set<std::string> check_nodes(const machine& host, report& out) {
-  const auto nodes = fabric::verbs::inspect_nodes(host.root);
+  const auto nodes = inspect_device_nodes(host.root);
   std::vector<std::string> sound;
   bool can_connect = host.has_rdma_cm();
   for (const device_node& node : nodes) {
@@ -62,12 +63,18 @@ std::set<std::string> check_nodes(const machine& host, report& out) {
 
   const auto provided = host.provided_devices();
   std::set<std::string> usable;
-  for (const device_node& node : nodes)
-    if (lacks_provider(node, provided))
-      out.finding("providers", describe_missing_provider(node),
-                  host.reinstall("ibverbs-providers", "libibverbs"));
-    else if (!node.device.empty() && node.found == device_node::state::usable)
+  for (const device_node& node : nodes) {
+    if (node.device.empty() || node.found != device_node::state::usable)
+      continue;
+    if (std::ranges::find(provided, node.device) != provided.end())
       usable.insert(node.device);
+    else
+      out.finding("providers",
+                  fmt::format("libibverbs has no userspace provider for {}, or none that fits its "
+                              "driver",
+                              node.device),
+                  host.reinstall("ibverbs-providers", "libibverbs"));
+  }
   if (!usable.empty())
     out.ok("providers", fmt::format("libibverbs drives {}", fmt::join(usable, ", ")));
   return can_connect ? usable : std::set<std::string>();

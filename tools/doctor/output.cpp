@@ -4,7 +4,7 @@
 #include "common/console.hpp"
 #include "doctor/report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>

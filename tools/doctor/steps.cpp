@@ -6,10 +6,12 @@
 
 #include "doctor/checks.hpp"
 #include "doctor/ports.hpp"
-#include "engine/descriptor.hpp"
-#include "transport/limits.hpp"
+#include "posix/descriptor.hpp"
+
+#include <rpcrdma/diagnostics.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <netinet/in.h>
 
 #include <algorithm>
@@ -106,7 +108,7 @@ private:
     try {
       peers_ = goal_.server.resolve();
       name = goal_.transport.connection.source;
-      sources_ = detail::resolve_source(name);
+      sources_ = source_addresses(goal_.transport.connection);
     } catch (const exception& failure) {
       return fail(step::name, failure.what(), look_up_command(name));
     }
@@ -117,7 +119,7 @@ private:
 
   /// Connecting a UDP socket asks the routing table, and sends nothing.
   bool find_route(const endpoint& peer) {
-    const detail::descriptor probe(::socket(peer.data()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const posix::descriptor probe(::socket(peer.data()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     const auto source = std::ranges::find(sources_, peer.size(), &endpoint::size);
     if (!sources_.empty() &&
         (source == sources_.end() || ::bind(probe.get(), source->data(), source->size()) != 0))
@@ -132,7 +134,7 @@ private:
         ::getsockname(probe.get(), local, &size) != 0) {
       const int number = errno;
       return fail(step::route,
-                  fmt::format("no route to {} ({})", peer.host(), detail::errno_text(number)),
+                  fmt::format("no route to {} ({})", peer.host(), posix::errno_text(number)),
                   fmt::format("sudo ip route add {} via GATEWAY", shell_word(peer.host())));
     }
     local_ = endpoint(*local).host();
@@ -175,19 +177,19 @@ private:
       while (!connected_ && !closed)
         driver.run_once();
       if (closed)
-        return blame(*closed, peer);
+        return explain_failure(*closed, peer);
       std::optional<bool> answered;
       requester.call(requester.start_call(goal_.program, goal_.version, 0),
                      {.timeout = goal_.limit}, [&](const error& failure, const reply& answer) {
                        answered = failure
-                                      ? blame(failure, peer)
+                                      ? explain_failure(failure, peer)
                                       : on_reply(answer.header(), requester.connection().credits());
                      });
       while (!answered)
         driver.run_once();
       return *answered;
     } catch (const exception& failure) {
-      return blame(failure.cause(), peer);
+      return explain_failure(failure.cause(), peer);
     }
   }
 
@@ -213,7 +215,7 @@ private:
                                wire::describe(header), goal_.program, goal_.version, credits)});
   }
 
-  bool blame(const error& failure, const endpoint& peer) {
+  bool explain_failure(const error& failure, const endpoint& peer) {
     const std::string& cause = failure.detail();
     const bool on_device = goal_.server.scheme == scheme::rdma;
     const auto on_server = [&](const std::string& command) {
@@ -240,6 +242,16 @@ private:
       pass(step::connect, "to " + peer.to_string());
       return fail(step::negotiation, cause, show_listener);
     }
+    if (refusal_of(failure) == refusal::server_full)
+      return fail(step::connect,
+                  cause + ". See who is connected, or restart it with a higher --max-connections",
+                  on_server(on_device ? "rdma resource show cm_id"
+                                      : fmt::format("sudo ss -tnp sport = {}", peer.port())));
+    if (refusal_of(failure) == refusal::rejected)
+      return fail(step::connect,
+                  fmt::format("{}. The server is running: see in its log whether it allows {}",
+                              cause, local_),
+                  on_server("sudo journalctl -n 50"));
     if (failure == errc::refused && on_device)
       return fail(
           step::connect, cause + ". Start the server, or give Linux's nfsd that port",

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The two kinds of relay differ in how they reach the server, and in what sends a call by RDMA.
 
+#include "gateway/proxy_header.hpp"
 #include "gateway/relay.hpp"
 
 namespace rpcrdma::gateway {
@@ -23,10 +24,10 @@ private:
       limit_silence(socket, config().stall_timeout);
       const connection_info& info = rdma_.info();
       on_connected(info.to_string());
-      stream().open(std::move(socket),
-                    config().proxy_protocol ? proxy_header(info.peer, info.local)
-                                            : std::vector<std::byte>(),
-                    std::nullopt);
+      std::vector<std::byte> header;
+      if (socket_error ignored; config().proxy_protocol)
+        header = proxy_header(info.peer, socket.local_endpoint(ignored).port(), info.local);
+      stream().open(std::move(socket), std::move(header), std::nullopt);
     });
   }
 

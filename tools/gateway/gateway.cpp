@@ -3,13 +3,14 @@
 
 #include "common/console.hpp"
 #include "common/engine_group.hpp"
-#include "gateway/metrics.hpp"
+#include "common/metrics.hpp"
 #include "gateway/relay.hpp"
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <netinet/in.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -22,7 +23,7 @@ namespace rpcrdma::gateway {
 namespace {
 
 constexpr std::array<counter, static_cast<std::size_t>(tally::end)> tally_names{{
-    {"gateway_refused", "Clients turned away by --allow or --max-connections", 0, false},
+    {"gateway_refused", "Clients turned away for their address, port or number", 0, false},
     {"gateway_unreachable", "Clients disconnected because the server was not reached", 0, false},
     {"gateway_calls", "Calls passed to the server", 0, false},
     {"gateway_callbacks", "Callbacks passed to a client", 0, false},
@@ -46,7 +47,6 @@ private:
   static std::deque<worker> hire(commons& shared);
   void listen_by_rdma();
   void listen_by_tcp();
-  void listen_for_scrapers(const url& address);
   bool admits(const endpoint& peer);
 
   void drive(std::size_t index);
@@ -63,8 +63,8 @@ private:
   asio::signal_set signals_;
   asio::steady_timer drain_timer_;
   std::optional<server> rdma_listener_;
-  std::optional<tcp_listener> tcp_listener_;
-  std::optional<tcp_listener> metrics_listener_;
+  std::optional<cli::tcp_listener> tcp_listener_;
+  std::optional<cli::metrics_server> metrics_;
 };
 
 service::service(const settings& config)
@@ -75,15 +75,16 @@ service::service(const settings& config)
   else
     listen_by_rdma();
   if (config.metrics)
-    listen_for_scrapers(*config.metrics);
+    metrics_.emplace(first_.io, *config.metrics, [this] {
+      std::vector<counter> all = counters();
+      all.push_back(cli::dropped_lines());
+      return all;
+    });
   signals_.async_wait([this](const socket_error&, int) { drain(); });
 
   cli::announce(tcp_listener_ ? tcp_listener_->address() : rdma_listener_->address());
-  if (metrics_listener_) {
-    const std::string bound = metrics_listener_->address().to_string();
-    fmt::print("metrics on http{}/metrics\n", bound.substr(bound.find(':')));
-    cli::flush_output();
-  }
+  if (metrics_)
+    cli::print_line(metrics_->announcement());
 }
 
 std::deque<worker> service::hire(commons& shared) {
@@ -96,7 +97,7 @@ std::deque<worker> service::hire(commons& shared) {
 void service::listen_by_rdma() {
   check_source(first_.io, config_);
   server_options options{.transport = config_.transport.connection,
-                         .max_connections = config_.max_connections,
+                         .max_connections = config_.admission.max_connections,
                          .stall_timeout = config_.stall_timeout};
   options.on_accept = [this](const endpoint& peer) {
     return admits(peer) ? &workers_[turn_++ % workers_.size()].rdma : nullptr;
@@ -137,22 +138,14 @@ void service::listen_by_tcp() {
   });
 }
 
-void service::listen_for_scrapers(const url& address) {
-  metrics_listener_.emplace(
-      first_.io, address, [this]() -> asio::io_context& { return first_.io; },
-      [this](tcp::socket scraper) {
-        serve_metrics(std::move(scraper), [this] { return counters(); });
-      });
-}
-
 bool service::admits(const endpoint& peer) {
-  const auto holds_peer = [&](const network& range) { return range.contains(peer); };
-  const bool allowed = config_.allowed.empty() || std::ranges::any_of(config_.allowed, holds_peer);
-  if (allowed && shared_.connections < config_.max_connections)
+  // An RDMA server cannot ask for a reserved port, and takes every peer as privileged. So the
+  // gateway makes the test that the server would have made of a TCP client.
+  if (tcp_listener_ && !config_.insecure && peer.port() >= IPPORT_RESERVED)
+    cli::say_refused(peer, "its source port is not below 1024 (see --insecure)");
+  else if (config_.admission.admits(peer, shared_.connections))
     return true;
   first_.count(tally::refused);
-  cli::say(fmt::format("{}: refused: {}", peer.to_string(),
-                       allowed ? "--max-connections is reached" : "not in --allow"));
   return false;
 }
 
@@ -252,7 +245,6 @@ void raise_descriptor_limit() {
 
 void serve(const settings& config) {
   raise_descriptor_limit();
-  (void)std::signal(SIGPIPE, SIG_IGN); // A log reader that goes away must not take clients along.
   service gateway(config);
   gateway.run();
   if (config.stats)

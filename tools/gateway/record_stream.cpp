@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "gateway/record_stream.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <poll.h>
 

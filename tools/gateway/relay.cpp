@@ -4,7 +4,7 @@
 #include "common/console.hpp"
 
 #include <boost/asio/post.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -447,7 +447,7 @@ void relay::close() {
 // The log.
 
 void relay::say(const std::string& text) const {
-  cli::say(fmt::format("{}: {}", client_.to_string(), text));
+  cli::say_limited(fmt::format("{}: {}", client_.to_string(), text));
 }
 
 void relay::report_call(std::uint32_t xid, const std::string& cause) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/command_line.hpp"
-#include "gateway/network.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>
 
@@ -18,14 +17,14 @@ struct settings {
   url listen;
   url to;
   std::vector<endpoint> servers; ///< The addresses of `to`, to try in turn.
-  std::vector<network> allowed;  ///< Empty only on loopback, where it admits every peer.
+  cli::admission_flags admission;
+  bool insecure = false; ///< A `tcp://` client need not come from a reserved port.
   std::optional<url> metrics;
 
   std::optional<endpoint> source; ///< These three are for a `tcp://` server.
   bool proxy_protocol = false;
   bool reserved_port = false;
 
-  std::size_t max_connections = 4096;
   std::chrono::milliseconds stall_timeout{30'000};
   std::chrono::milliseconds drain_timeout{30'000};
   bool stats = false;

@@ -4,7 +4,7 @@
 #include "common/console.hpp"
 
 #include <CLI/CLI.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -128,12 +128,15 @@ action declare_ping(CLI::App& app) {
   const auto flags = std::make_shared<ping_flags>();
   add_url(app, "url", flags->server, "rdma://host[:port] or iwarp://host[:port]")->required();
   app.add_option("-c,--count", flags->count, "How many calls to make")
-      ->check(CLI::Range(1, 1'000'000))
+      ->transform(whole_number(1, 1'000'000))
       ->capture_default_str();
   add_timeout(app, flags->timeout, "Seconds to wait for each reply");
   app.add_option("--program", flags->program, "The RPC program to call; the default is NFS")
+      ->transform(whole_number(0, UINT32_MAX))
       ->capture_default_str();
-  app.add_option("--program-version", flags->version, "Its version")->capture_default_str();
+  app.add_option("--program-version", flags->version, "Its version")
+      ->transform(whole_number(0, UINT32_MAX))
+      ->capture_default_str();
   app.add_flag("--json", flags->json, "Print the result as JSON");
   add_transport_flags(app, flags->transport);
 

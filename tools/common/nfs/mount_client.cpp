@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "protocol/mount_client.hpp"
+#include "common/nfs/mount_client.hpp"
 
-#include "protocol/unique_fd.hpp"
-#include "protocol/xdr.hpp"
+#include "common/nfs/xdr.hpp"
+#include "posix/descriptor.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <mount3.h>
 #include <rpc/pmap_prot.h>
 
@@ -34,7 +35,7 @@ public:
     const auto* peer = reinterpret_cast<const sockaddr*>(&address);
     name_ = rpcrdma::endpoint(*peer).to_string();
 
-    socket_ = unique_fd(::socket(peer->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    socket_ = rpcrdma::posix::descriptor(::socket(peer->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     ::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     if (program == MOUNT_PROGRAM && ::geteuid() == 0)
       ::bindresvport_sa(socket_.get(), nullptr); // Only a `secure` export minds if this fails.
@@ -70,7 +71,7 @@ private:
 
   timeval patience_;
   std::string name_;
-  unique_fd socket_;
+  rpcrdma::posix::descriptor socket_;
   std::unique_ptr<CLIENT, destroy> client_;
 };
 

@@ -4,7 +4,7 @@
 
 #include "conform/client/cases.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nfs3.h>
 
 #include <algorithm>
@@ -193,7 +193,7 @@ void check_own_private_data(const run& plain) {
   const bytes identifier_and_version = to_bytes("\xf6\xab\x0e\x18\x01");
   bool seen = false;
   for (const peer_connection& each : plain.connections()) {
-    const bytes& data = each.line->peer_private_data();
+    const bytes& data = each.via->peer_private_data();
     const auto found = std::ranges::search(data, identifier_and_version);
     if (found.empty() || data.end() - found.end() < 3)
       continue;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "conform/client/cases.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nfs3.h>
 
 namespace rpcrdma::conform::client_mode {
@@ -112,7 +112,7 @@ void expect_accepted(run& during, const exchange& call, const std::string& expec
             again->connection == call.connection
                 ? "the client sent the call again"
                 : "the connection ended, and the client sent the call again");
-  if (!during.setting().usual.repeats.contains(call.nfs->procedure))
+  if (!during.suite().usual.repeats.contains(call.nfs->procedure))
     fail_at({&call, again}, expected, "the call failed: the client asked for the same thing again");
 }
 

@@ -12,23 +12,24 @@ cli::action declare(CLI::App& app) {
   const CLI::Option* listen =
       cli::add_url(app, "--listen", chosen->listen,
                    "Where the client connects: rdma://HOST[:PORT] or iwarp://HOST[:PORT]");
+  app.add_option("--allow", chosen->allow, "Other hosts that may connect; this one always may")
+      ->type_name("CIDR")
+      ->allow_extra_args(false);
   app.add_option("--mount-port", chosen->mount_port, "The TCP port of MOUNT; 0 picks one")
+      ->transform(cli::whole_number(0, 65535))
       ->type_name("PORT")
       ->capture_default_str();
   const CLI::Option* command =
       app.add_option("--run", chosen->command,
                      "The workload, for sh -c; without it, you are told what to run")
           ->type_name("COMMAND");
-  const auto add_seconds = [&](const std::string& name, double& value, const std::string& help) {
-    app.add_option(name, value, help)
-        ->check(CLI::Range(0.001, 86400.0).description(""))
-        ->type_name("SECONDS")
-        ->capture_default_str();
+  const auto add_wait = [&](const std::string& name, double& value, const std::string& help) {
+    add_seconds(app, name, value, 86400, help);
   };
-  add_seconds("--run-timeout", chosen->run_timeout, "How long one run of the workload may take");
-  add_seconds("--wait", chosen->wait, "Without --run, how long to wait for the first connection");
+  add_wait("--run-timeout", chosen->run_timeout, "How long one run of the workload may take");
+  add_wait("--wait", chosen->wait, "Without --run, how long to wait for the first connection");
   add_report_flags(app, chosen->report);
-  add_bench_flags(app, chosen->bench);
+  add_harness_flags(app, chosen->connections);
   app.footer("The workload runs once for most cases. It connects, lists the export, copies the "
              "file source\n"
              "to copy, and disconnects. COMMAND finds the export in RPCRDMA_URL, RPCRDMA_HOST, "

@@ -4,7 +4,7 @@
 
 #include "conform/client/cases.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma::conform::client_mode {
 namespace {

@@ -14,7 +14,7 @@ constexpr std::chrono::seconds shortest_timeout{2};
 
 /// The client may report the error or make a new call, but not pass off a bad copy as good.
 void expect_error_noticed(const run& over, const exchange& call) {
-  if (!over.setting().command.empty() && over.ended_well() && !over.is_complete())
+  if (!over.suite().command.empty() && over.ended_well() && !over.is_complete())
     fail_at({&call}, "the error reaches the workload, or a new call makes up for it",
             over.describe_end());
 }

@@ -13,11 +13,11 @@ constexpr std::uint64_t most_pulled = memory_export::max_file_size + 4096;
 } // namespace
 
 peer_connection::peer_connection(std::unique_ptr<link> accepted, byte_view ours)
-    : line(std::move(accepted)) {
+    : via(std::move(accepted)) {
   const auto said = [](byte_view data) {
     return wire::find_private_data(data).value_or(wire::private_data());
   };
-  const wire::private_data theirs = said(line->peer_private_data());
+  const wire::private_data theirs = said(via->peer_private_data());
   call_threshold = std::min(theirs.send_size, said(ours).receive_size);
   reply_threshold = std::min(theirs.receive_size, said(ours).send_size);
   takes_invalidation = theirs.remote_invalidation;
@@ -45,7 +45,7 @@ void exchange::assemble() {
   std::uint64_t total = 0;
   for (const wire::read_segment& each : header.reads) {
     total += each.target.length;
-    const auto data = total <= most_pulled ? connection->line->read(each.target) : std::nullopt;
+    const auto data = total <= most_pulled ? connection->via->read(each.target) : std::nullopt;
     if (!data)
       return;
     bytes& joined = chunks[each.position];
@@ -105,7 +105,7 @@ transport_message exchange::blank_reply(std::uint32_t grant) const {
 void exchange::fill(chunk& returned, const chunk& offered, byte_view data) const {
   for (std::size_t index = 0; index < offered.size(); ++index) {
     const byte_view piece = data.first(std::min<std::size_t>(data.size(), offered[index].length));
-    connection->line->write(offered[index], piece);
+    connection->via->write(offered[index], piece);
     returned[index].length = static_cast<std::uint32_t>(piece.size());
     data = data.subspan(piece.size());
   }
@@ -149,14 +149,14 @@ void exchange::refuse(wire::error_kind why, std::uint32_t grant) {
 }
 
 void exchange::send_aside(bytes data) {
-  connection->line->send(data);
+  connection->via->send(data);
   sent.push_back(std::move(data));
 }
 
 void exchange::conclude(const transport_message& answer,
                         std::optional<wire::remote_key> invalidate) {
   sent.push_back(encode(answer));
-  connection->line->send(sent.back(), invalidate);
+  connection->via->send(sent.back(), invalidate);
   connection->allowance = std::max(connection->allowance, ++connection->replies + answer.credits);
   is_answered = true;
   rpc.resize(std::min(rpc.size(), wire::max_rpc_header_size));

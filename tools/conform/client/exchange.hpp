@@ -16,9 +16,9 @@ struct peer_connection {
   /// `ours` is the private data that `accepted` has sent.
   peer_connection(std::unique_ptr<link> accepted, byte_view ours);
 
-  [[nodiscard]] bool is_open() const noexcept { return !line->failure(); }
+  [[nodiscard]] bool is_open() const noexcept { return !via->failure(); }
 
-  std::unique_ptr<link> line;
+  std::unique_ptr<link> via;
   std::size_t call_threshold = 0;
   std::size_t reply_threshold = 0;
   bool takes_invalidation = false; ///< The client has set R.

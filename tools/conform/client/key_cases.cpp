@@ -5,7 +5,7 @@
 
 #include "conform/client/cases.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nfs3.h>
 
 #include <algorithm>
@@ -45,11 +45,11 @@ void expect_dead(run& during, exchange& call, const chunk& offered, access_kind 
   peer_connection& connection = *call.connection;
   bool is_alive = false;
   if (access == access_kind::read) {
-    is_alive = connection.line->read(one_byte).has_value();
+    is_alive = connection.via->read(one_byte).has_value();
   } else { // Nothing acknowledges a Write on iWARP. A refusal ends the connection on any fabric.
-    connection.line->write(one_byte, bytes(1));
+    connection.via->write(one_byte, bytes(1));
     is_alive =
-        !during.wait([&] { return !connection.is_open(); }, during.setting().home->timeout());
+        !during.wait([&] { return !connection.is_open(); }, during.suite().tester->timeout());
   }
   if (is_alive)
     fail_at({&call},

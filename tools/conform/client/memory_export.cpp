@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "conform/client/memory_export.hpp"
 
+#include "common/nfs/xdr_message.hpp"
 #include "conform/xdr.hpp"
-#include "protocol/xdr_message.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nfs3.h>
 
 #include <algorithm>

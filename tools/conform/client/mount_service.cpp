@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "conform/client/mount_service.hpp"
 
+#include "common/nfs/xdr.hpp"
 #include "conform/client/memory_export.hpp"
-#include "protocol/unique_fd.hpp"
-#include "protocol/xdr.hpp"
+#include "posix/descriptor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <mount3.h>
 #include <rpc/rpc_com.h>
+#include <rpcrdma/diagnostics.hpp>
 #include <rpcrdma/wire.hpp>
 
 #include <poll.h>
@@ -16,6 +17,9 @@
 
 namespace rpcrdma::conform::client_mode {
 namespace {
+
+/// libtirpc passes a dispatch routine no state, so `poll` leaves its filter here.
+thread_local const peer_filter* mount_filter = nullptr;
 
 template <class T> void send_results(SVCXPRT* peer, nfs3::xdr_routine<T> routine, T results) {
   svc_sendreply(peer, nfs3::untyped(routine), &results);
@@ -35,6 +39,8 @@ void answer_mnt(SVCXPRT* peer) {
 }
 
 void answer_mount_call(svc_req* call, SVCXPRT* peer) {
+  if (!(*mount_filter)(endpoint(*static_cast<const sockaddr*>(svc_getrpccaller(peer)->buf))))
+    return svcerr_weakauth(peer);
   std::string path = export_path;
   exportnode only{path.data(), nullptr, nullptr};
   switch (call->rq_proc) {
@@ -55,23 +61,27 @@ void answer_mount_call(svc_req* call, SVCXPRT* peer) {
 
 } // namespace
 
-mount_service::mount_service(const endpoint& host, std::uint16_t port) {
+mount_service::mount_service(const endpoint& host, std::uint16_t port, peer_filter admits)
+    : admits_(std::move(admits)) {
   url place;
   place.scheme = scheme::tcp;
   place.host = host.host();
   place.port = port;
   const endpoint local = place.resolve().front();
 
-  nfs3::unique_fd socket(::socket(local.data()->sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0));
+  posix::descriptor socket(::socket(local.data()->sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0));
   const int on = 1;
   sockaddr_storage bound{};
   socklen_t size = sizeof bound;
   if (::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       ::bind(socket.get(), local.data(), local.size()) != 0 || ::listen(socket.get(), 64) != 0 ||
-      ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0)
+      ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0) {
+    const std::string cause =
+        errno == EADDRINUSE ? describe_tcp_port_in_use(local) : posix::errno_text(errno);
     throw std::runtime_error(
         fmt::format("cannot serve MOUNT on {}: {} (--mount-port names another port)",
-                    place.to_string(), std::generic_category().message(errno)));
+                    place.to_string(), cause));
+  }
   port_ = endpoint(reinterpret_cast<sockaddr&>(bound)).port();
 
   // With a bound on records, libtirpc never waits for the rest of one.
@@ -87,6 +97,7 @@ mount_service::mount_service(const endpoint& host, std::uint16_t port) {
 mount_service::~mount_service() { svc_destroy(static_cast<SVCXPRT*>(listener_)); }
 
 void mount_service::poll() {
+  mount_filter = &admits_;
   // Serving changes libtirpc's list.
   std::vector<pollfd> sockets(svc_pollfd, svc_pollfd + svc_max_pollfd);
   if (const int ready = ::poll(sockets.data(), sockets.size(), 0); ready > 0)

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "conform/recorder.hpp"
+
 #include <rpcrdma/address.hpp>
 
 #include <cstdint>
@@ -13,8 +15,9 @@ inline constexpr const char* export_path = "/conform";
 /// of these at a time, and ignores SIGPIPE.
 class mount_service {
 public:
-  /// Listens at the address of `host`, or throws. Port 0 picks one.
-  mount_service(const endpoint& host, std::uint16_t port);
+  /// Listens at the address of `host`, or throws. Port 0 picks one. A call from a peer that
+  /// `admits` does not let in is denied.
+  mount_service(const endpoint& host, std::uint16_t port, peer_filter admits);
   mount_service(const mount_service&) = delete;
   mount_service& operator=(const mount_service&) = delete;
   ~mount_service();
@@ -24,6 +27,7 @@ public:
   void poll();
 
 private:
+  peer_filter admits_;
   std::uint16_t port_ = 0;
   void* listener_ = nullptr; ///< An SVCXPRT, which has no name to declare.
 };

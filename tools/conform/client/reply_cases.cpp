@@ -35,7 +35,7 @@ void partly_filled_chunk(run& during) {
 void unused_chunk(run& during) {
   exchange& call = await_read_with_chunk(during);
   const wire::segment first = call.header.writes[0][0];
-  call.connection->line->write(first, bytes(std::min(first.length, 64U), std::byte{0}));
+  call.connection->via->write(first, bytes(std::min(first.length, 64U), std::byte{0}));
   call.reply(memory_export::failed_read(call.header.xid, NFS3ERR_JUKEBOX), during.plan.grant);
   expect_complete(during, &call, "the client takes NFS3ERR_JUKEBOX, and reads again later");
   if (const exchange* again = during.repeat_of(call); again != nullptr &&
@@ -77,7 +77,7 @@ void reversed_replies(run& during) {
 std::optional<wire::remote_key> key_to_invalidate(const run& during, const exchange& call) {
   const chunk segments = call.segments();
   if (segments.empty() || segments[0].length == 0 || !call.connection->takes_invalidation ||
-      !call.connection->line->properties().can_send_invalidate)
+      !call.connection->via->properties().can_send_invalidate)
     return std::nullopt;
   for (const exchange& other : during.exchanges())
     if (&other != &call && !other.is_answered && other.names(segments[0].handle))

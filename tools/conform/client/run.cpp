@@ -3,7 +3,7 @@
 
 #include "conform/case.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nfs3.h>
 
 #include <algorithm>
@@ -37,15 +37,15 @@ bytes advertise(std::size_t send_size, std::size_t receive_size, bool remote_inv
   return {data.begin(), data.end()};
 }
 
-run::run(stage& setting, run_plan chosen, const std::string& name)
-    : plan(std::move(chosen)), stage_(&setting), files_(plan.shape, ++setting.generation),
+run::run(suite_state& suite, run_plan chosen, const std::string& name)
+    : plan(std::move(chosen)), suite_(&suite), files_(plan.shape, ++suite.generation),
       deadline_(steady_clock::now() +
-                (setting.command.empty() ? setting.arrival_limit : setting.run_limit)) {
-  if (setting.command.empty())
+                (suite.command.empty() ? suite.arrival_limit : suite.run_limit)) {
+  if (suite.command.empty())
     return;
-  std::vector<std::string> variables = setting.variables;
+  std::vector<std::string> variables = suite.variables;
   variables.push_back("RPCRDMA_CASE=" + name);
-  command_.emplace(setting.command, std::move(variables));
+  command_.emplace(suite.command, std::move(variables));
 }
 
 // Serving.
@@ -53,33 +53,33 @@ run::run(stage& setting, run_plan chosen, const std::string& name)
 bool run::has_news() const {
   if (exchanges_.size() >= most_exchanges)
     return false;
-  return (stage_->home->has_caller() && peers_.size() < most_connections) ||
-         std::ranges::any_of(peers_,
-                             [](const auto& each) { return !each.line->waiting().empty(); });
+  return (suite_->tester->has_connect_request() && peers_.size() < most_connections) ||
+         std::ranges::any_of(peers_, [](const auto& each) { return !each.via->waiting().empty(); });
 }
 
 void run::take_in() {
-  stage_->mounts->poll();
+  suite_->mounts->poll();
   while (has_news()) {
-    if (stage_->home->has_caller() && peers_.size() < most_connections) {
+    if (suite_->tester->has_connect_request() && peers_.size() < most_connections) {
       if (peers_.empty() && !command_)
-        deadline_ = steady_clock::now() + stage_->run_limit;
-      peers_.emplace_back(stage_->home->accept({.private_data = plan.private_data, .receives = 32}),
-                          plan.private_data);
+        deadline_ = steady_clock::now() + suite_->run_limit;
+      peers_.emplace_back(
+          suite_->tester->accept({.private_data = plan.private_data, .receives = 32}),
+          plan.private_data);
       last_connected_ = steady_clock::now();
       awaits_return_ = false;
     }
     for (peer_connection& each : peers_) {
-      if (each.line->waiting().empty())
+      if (each.via->waiting().empty())
         continue;
-      exchange& added = exchanges_.emplace_back(each, each.line->receive()->data);
+      exchange& added = exchanges_.emplace_back(each, each.via->receive()->data);
       if (added.is_call)
         untaken_.push_back(&added);
     }
   }
   for (peer_connection& each : peers_)
     if (!each.is_open())
-      each.line->close(); // A device may hold the client's side until then.
+      each.via->close(); // A device may hold the client's side until then.
 }
 
 bool run::wait(const std::function<bool()>& done, duration limit) {
@@ -88,7 +88,7 @@ bool run::wait(const std::function<bool()>& done, duration limit) {
     take_in();
     if (const bool is_done = done(); is_done || late)
       return is_done;
-    stage_->home->wait([this] { return has_news(); }, tick);
+    suite_->tester->wait([this] { return has_news(); }, tick);
   }
 }
 
@@ -154,7 +154,7 @@ void run::finish() {
 }
 
 void run::disconnect(peer_connection& which) {
-  which.line->close();
+  which.via->close();
   awaits_return_ = true;
 }
 
@@ -186,9 +186,9 @@ bool run::is_over() {
   } else if (exchanges_.size() >= most_exchanges) {
     overrun(fmt::format("passed the limit of {} calls", most_exchanges), now);
   } else if (now >= deadline_ && !command_ && peers_.empty()) {
-    overrun(fmt::format("did not start within {:g} s", in_seconds(stage_->arrival_limit)), now);
+    overrun(fmt::format("did not start within {:g} s", in_seconds(suite_->arrival_limit)), now);
   } else if (now >= deadline_) {
-    overrun(fmt::format("did not end within {:g} s (--run-timeout)", in_seconds(stage_->run_limit)),
+    overrun(fmt::format("did not end within {:g} s (--run-timeout)", in_seconds(suite_->run_limit)),
             now);
   }
   return over_;
@@ -217,7 +217,7 @@ bool run::ended_well() const noexcept {
 }
 
 bool run::is_complete() const noexcept {
-  return ended_well() && (files_.is_copied() || !stage_->usual.copies);
+  return ended_well() && (files_.is_copied() || !suite_->usual.copies);
 }
 
 std::string run::describe_end() const {
@@ -238,8 +238,8 @@ std::string run::describe_end() const {
   return text;
 }
 
-habits run::observed_habits() const {
-  habits seen{.copies = files_.is_copied()};
+baseline run::observed_baseline() const {
+  baseline seen{.copies = files_.is_copied()};
   for (const exchange& each : exchanges_)
     if (each.nfs && !seen.repeats.contains(each.nfs->procedure) && repeat_of(each) != nullptr)
       seen.repeats.insert(each.nfs->procedure);

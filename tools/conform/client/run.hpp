@@ -4,10 +4,10 @@
 // One run of the workload, against a fresh export and on connections of its own. A case takes the
 // calls that it wants, and answers them in its own way. The others are answered plainly.
 
-#include "conform/bench.hpp"
 #include "conform/client/exchange.hpp"
 #include "conform/client/mount_service.hpp"
 #include "conform/client/workload.hpp"
+#include "conform/harness.hpp"
 
 #include <set>
 
@@ -27,21 +27,21 @@ struct run_plan {
 };
 
 /// What the workload does when nothing unusual happens to it.
-struct habits {
+struct baseline {
   bool copies = false;
   std::set<std::uint32_t> repeats{}; ///< Procedures that it calls twice for the same thing.
 };
 
 /// What outlasts a run.
-struct stage {
-  bench* home = nullptr;
+struct suite_state {
+  harness* tester = nullptr;
   mount_service* mounts = nullptr;
   std::string command{}; ///< Empty if the user runs the workload.
   std::vector<std::string> variables{};
   duration run_limit{};
   duration arrival_limit{}; ///< With no command: how long the client may take to connect.
   std::uint32_t generation = 0;
-  habits usual{};
+  baseline usual{};
 };
 
 class run {
@@ -49,7 +49,7 @@ public:
   using filter = std::function<bool(const exchange&)>;
 
   /// Starts the workload. `name` is what it finds in RPCRDMA_CASE.
-  run(stage& setting, run_plan chosen, const std::string& name);
+  run(suite_state& suite, run_plan chosen, const std::string& name);
 
   /// The next call. Null once the run is over.
   [[nodiscard]] exchange* next();
@@ -73,7 +73,7 @@ public:
   [[nodiscard]] const std::deque<exchange>& exchanges() const noexcept { return exchanges_; }
   [[nodiscard]] const std::deque<peer_connection>& connections() const noexcept { return peers_; }
   [[nodiscard]] const memory_export& files() const noexcept { return files_; }
-  [[nodiscard]] const stage& setting() const noexcept { return *stage_; }
+  [[nodiscard]] const suite_state& suite() const noexcept { return *suite_; }
   [[nodiscard]] bool reads_source(const exchange& call) const noexcept;
   /// The first later call with the same procedure, file and offset.
   [[nodiscard]] const exchange* repeat_of(const exchange& call) const noexcept;
@@ -86,7 +86,7 @@ public:
   [[nodiscard]] bool is_complete() const noexcept;
   /// How it ended, with the state of the copy and the command's last output.
   [[nodiscard]] std::string describe_end() const;
-  [[nodiscard]] habits observed_habits() const;
+  [[nodiscard]] baseline observed_baseline() const;
 
   run_plan plan; ///< A case may change the grant, and the private data of later connections.
 
@@ -99,7 +99,7 @@ private:
   [[nodiscard]] bool client_has_left(time_point now);
   void overrun(std::string how, time_point now);
 
-  stage* stage_;
+  suite_state* suite_;
   memory_export files_;
   std::optional<workload> command_;
   std::deque<peer_connection> peers_;

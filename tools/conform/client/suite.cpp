@@ -2,9 +2,10 @@
 #include "conform/client/suite.hpp"
 
 #include "common/console.hpp"
+#include "conform/client/admission.hpp"
 #include "conform/client/cases.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ctime>
@@ -13,8 +14,8 @@ namespace rpcrdma::conform::client_mode {
 namespace {
 
 /// Where a client finds us.
-struct meeting_place {
-  meeting_place(url listening, std::uint16_t mount)
+struct server_address {
+  server_address(url listening, std::uint16_t mount)
       : address(std::move(listening)), mount_port(mount) {
     const std::string numeric = address.resolve().front().host();
     is_wildcard = numeric == "0.0.0.0" || numeric == "::";
@@ -40,7 +41,7 @@ struct meeting_place {
   bool is_ipv6 = false;
 };
 
-std::vector<std::string> variables_for(meeting_place place) {
+std::vector<std::string> variables_for(server_address place) {
   if (place.is_wildcard)
     place.address.host = place.is_ipv6 ? "::1" : "127.0.0.1";
   return {"RPCRDMA_URL=" + place.address.to_string() + export_path,
@@ -52,7 +53,7 @@ std::vector<std::string> variables_for(meeting_place place) {
           "RPCRDMA_MOUNT_OPTIONS=" + place.mount_options()};
 }
 
-std::string instructions(const meeting_place& place, std::size_t runs, double wait) {
+std::string instructions(const server_address& place, std::size_t runs, double wait) {
   return fmt::format(
       R"(
 Run the workload {0} time{1}, 2 s apart: list {2}, copy its file source to copy, and disconnect.{3}
@@ -72,6 +73,7 @@ With nfs3_cp:
     sleep 2
   done
 
+A client on another host has to be named by --allow.
 Waiting up to {8:g} s for a client (--wait).
 
 )",
@@ -85,15 +87,15 @@ duration from_seconds(double time) {
 }
 
 /// Runs the workload once with nothing unusual, and then once for each case that needs it.
-class conductor {
+class case_runner {
 public:
-  conductor(stage& setting, const case_list& cases, report& results)
-      : stage_(&setting), cases_(&cases), results_(&results) {}
+  case_runner(suite_state& suite, const case_list& cases, report& results)
+      : suite_(&suite), cases_(&cases), results_(&results) {}
 
-  void conduct() {
+  void run_all() {
     if (!run_plain())
       return;
-    stage_->arrival_limit = stage_->run_limit;
+    suite_->arrival_limit = suite_->run_limit;
     for (const client_case& each : *cases_)
       if (each.plan && results_->wants(each.info.id) && !run_case(each))
         return;
@@ -107,20 +109,20 @@ private:
   }
 
   bool run_plain() {
-    run plain(*stage_, {}, "plain");
+    run plain(*suite_, {}, "plain");
     plain.finish();
     if (plain.connections().empty())
       return stop("no client connected: " + plain.describe_end());
     for (const client_case& each : *cases_)
       if (!each.plan && results_->wants(each.info.id))
         results_->add(each.info.id, judge([&] { each.body(plain); }));
-    stage_->usual = plain.observed_habits();
+    suite_->usual = plain.observed_baseline();
     return plain.ended_well() || stop("with nothing but plain replies, " + plain.describe_end());
   }
 
   bool run_case(const client_case& which) {
     const std::string& id = which.info.id;
-    if (which.plan->needs_copy && !stage_->usual.copies) {
+    if (which.plan->needs_copy && !suite_->usual.copies) {
       results_->add(
           id, {.verdict = verdict::skipped, .reason = "the workload does not copy source to copy"});
       return true;
@@ -131,7 +133,7 @@ private:
     std::optional<outcome> result = attempt(which, false);
     if (!result && !stopped_) {
       {
-        run control(*stage_, {}, "plain");
+        run control(*suite_, {}, "plain");
         control.finish();
         if (!control.is_complete())
           return stop(
@@ -146,7 +148,7 @@ private:
   }
 
   std::optional<outcome> attempt(const client_case& which, bool is_last) {
-    run own(*stage_, *which.plan, which.info.id);
+    run own(*suite_, *which.plan, which.info.id);
     outcome result = judge([&] { which.body(own); });
     own.finish();
     if (own.connections().empty()) {
@@ -162,7 +164,7 @@ private:
     return result;
   }
 
-  stage* stage_;
+  suite_state* suite_;
   const case_list* cases_;
   report* results_;
   bool stopped_ = false;
@@ -179,11 +181,13 @@ int run_suite(const settings& chosen) {
   if (chosen.report.list)
     return results.list();
 
+  const admission allowed(chosen.allow);
+  const auto admits = [&allowed](const endpoint& peer) { return allowed.admits(peer); };
   catch_interrupts();
-  bench home(chosen.bench);
-  const url listening = home.listen(chosen.listen);
-  mount_service mounts(listening.resolve().front(), chosen.mount_port);
-  const meeting_place place(listening, mounts.port());
+  harness tester(chosen.connections);
+  const url listening = tester.listen(chosen.listen, admits);
+  mount_service mounts(listening.resolve().front(), chosen.mount_port, admits);
+  const server_address place(listening, mounts.port());
 
   // With --json, standard output holds nothing else.
   std::FILE* console = chosen.report.json ? stderr : stdout;
@@ -198,20 +202,21 @@ int run_suite(const settings& chosen) {
   cli::flush_output();
 
   // The generation is also the files' time, so no cache from an earlier suite passes for fresh.
-  stage setting{.home = &home,
-                .mounts = &mounts,
-                .command = chosen.command,
-                .variables = variables_for(place),
-                .run_limit = from_seconds(chosen.run_timeout),
-                .arrival_limit = from_seconds(chosen.wait),
-                .generation = static_cast<std::uint32_t>(std::time(nullptr) % 1'000'000 * 1000)};
+  suite_state suite{.tester = &tester,
+                    .mounts = &mounts,
+                    .command = chosen.command,
+                    .variables = variables_for(place),
+                    .run_limit = from_seconds(chosen.run_timeout),
+                    .arrival_limit = from_seconds(chosen.wait),
+                    .generation =
+                        static_cast<std::uint32_t>(std::time(nullptr) % 1'000'000 * 1000)};
   try {
-    conductor(setting, cases, results).conduct();
+    case_runner(suite, cases, results).run_all();
   } catch (const std::runtime_error& failure) {
     results.stop(failure.what());
   }
   const int status = results.finish();
-  home.finish_recording();
+  tester.finish_recording();
   return status;
 }
 

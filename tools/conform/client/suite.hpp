@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "conform/bench.hpp"
+#include "conform/harness.hpp"
 #include "conform/report.hpp"
 
 namespace rpcrdma::conform::client_mode {
 
 struct settings {
   url listen;
+  std::vector<std::string> allow; ///< Hosts that may connect, besides this one.
   std::uint16_t mount_port = 20048;
   std::string command;
   double run_timeout = 30; ///< Seconds, like `wait`.
   double wait = 300;
-  bench_flags bench;
+  harness_flags connections;
   report_flags report;
 };
 

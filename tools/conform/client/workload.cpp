@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "conform/client/workload.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -40,8 +40,8 @@ workload::workload(const std::string& command, std::vector<std::string> variable
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot run the workload");
-  pipe_ = detail::descriptor(ends[0]);
-  const detail::descriptor its_end(ends[1]);
+  pipe_ = posix::descriptor(ends[0]);
+  const posix::descriptor its_end(ends[1]);
   ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
 
   posix_spawn_file_actions_t files;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "engine/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 #include <sys/types.h>
 
@@ -33,7 +33,7 @@ public:
   [[nodiscard]] const std::string& output() const noexcept { return output_; }
 
 private:
-  detail::descriptor pipe_;
+  posix::descriptor pipe_;
   pid_t id_ = 0;
   std::optional<int> status_;
   std::string output_;

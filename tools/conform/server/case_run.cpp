@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 #include <sstream>
 
 namespace rpcrdma::conform::server_mode {
 
-requester& trial::connect(const terms& wanted) {
+requester& case_run::connect(const requester_options& wanted) {
   const auto no_windows = [] { skip("this device cannot take remote invalidation"); };
   try {
     peers_.emplace_back(server, wanted);
@@ -22,7 +22,7 @@ requester& trial::connect(const terms& wanted) {
   return peers_.back();
 }
 
-answer trial::write_file(std::size_t size, const layout& plan) {
+answer case_run::write_file(std::size_t size, const layout& plan) {
   const scratch_file file = files.create(peer());
   const bytes content = test_pattern(size, server.fresh());
   peer().connection().clear_transcript();
@@ -34,7 +34,7 @@ answer trial::write_file(std::size_t size, const layout& plan) {
   return got;
 }
 
-answer trial::read_sample(std::size_t offset, std::size_t count, const layout& plan) {
+answer case_run::read_sample(std::size_t offset, std::size_t count, const layout& plan) {
   answer got = peer().call(files.read_call(files.sample.handle, offset, count), plan);
   const bool placed = !plan.writes.empty() && !plan.writes.front().empty();
   require_read(got, scratch::sample_bytes(offset, count),
@@ -42,13 +42,13 @@ answer trial::read_sample(std::size_t offset, std::size_t count, const layout& p
   return got;
 }
 
-const scratch_file& trial::symlink() {
+const scratch_file& case_run::symlink() {
   if (files.symlink.handle.empty())
     skip("the export has no symbolic links");
   return files.symlink;
 }
 
-std::vector<std::string> trial::transcript() {
+std::vector<std::string> case_run::transcript() {
   return has_connected() ? peer().connection().transcript() : std::vector<std::string>();
 }
 

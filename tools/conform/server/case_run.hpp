@@ -7,18 +7,18 @@
 #include "conform/case.hpp"
 #include "conform/server/nfs4.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rpcrdma::conform::server_mode {
 
 /// One run of one case. Its connections end with it.
-class trial {
+class case_run {
 public:
-  trial(site& tested, scratch& directory, nfs4_service& service)
+  case_run(server_under_test& tested, scratch& directory, nfs4_service& service)
       : server(tested), files(directory), version4(service) {}
 
   /// A new connection.
-  requester& connect(const terms& wanted = {});
+  requester& connect(const requester_options& wanted = {});
   /// The first connection, which it makes if there is none.
   requester& peer() { return peers_.empty() ? connect() : peers_.front(); }
   /// NFSv4 on the first connection.
@@ -39,7 +39,7 @@ public:
   [[nodiscard]] bool has_connected() const noexcept { return !peers_.empty(); }
   [[nodiscard]] std::vector<std::string> transcript();
 
-  site& server;
+  server_under_test& server;
   scratch& files;
   nfs4_service& version4;
   std::string note; ///< Shown if it passes: which of several legal answers the server gave.
@@ -53,13 +53,13 @@ enum class needs { null_calls, nfs3, nfs4 };
 struct server_case {
   case_info info;
   server_mode::needs needs;
-  std::function<void(trial&)> body;
+  std::function<void(case_run&)> body;
 };
 
 /// Collects the cases of one section.
 class catalogue {
 public:
-  using body = std::function<void(trial&)>;
+  using body = std::function<void(case_run&)>;
 
   void section(std::string name) { section_ = std::move(name); }
   /// `requirements` are separated by spaces.

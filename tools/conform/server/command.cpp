@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "conform/server/command.hpp"
 
+#include "common/nfs/mount_client.hpp"
 #include "conform/server/suite.hpp"
-#include "protocol/mount_client.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -13,7 +13,7 @@ struct command_flags {
   settings chosen;
   std::optional<std::uint16_t> mount_port;
   report_flags reporting;
-  bench_flags connections;
+  harness_flags connections;
 };
 
 int run_command(command_flags& flags) {
@@ -30,10 +30,10 @@ int run_command(command_flags& flags) {
   };
 
   catch_interrupts();
-  bench home(flags.connections);
-  run_cases(home, chosen, results);
+  harness tester(flags.connections);
+  run_cases(tester, chosen, results);
   const int status = results.finish();
-  home.finish_recording();
+  tester.finish_recording();
   return status;
 }
 
@@ -53,15 +53,17 @@ cli::action declare(CLI::App& app) {
   app.add_option("--mount-port", flags->mount_port,
                  "The TCP port of MOUNT; by default, what rpcbind says, or else 20048")
       ->type_name("PORT")
-      ->check(CLI::Range(1, 65535));
+      ->transform(cli::whole_number(1, 65535));
   app.add_option("--program", chosen.program, "The RPC program for NULL calls; the default is NFS")
+      ->transform(cli::whole_number(0, UINT32_MAX))
       ->excludes(exported)
       ->capture_default_str();
   app.add_option("--program-version", chosen.version,
                  "Its version; if the server lacks it, the highest that it names")
+      ->transform(cli::whole_number(0, UINT32_MAX))
       ->capture_default_str();
   add_report_flags(app, flags->reporting);
-  add_bench_flags(app, flags->connections);
+  add_harness_flags(app, flags->connections);
   return [flags] { return run_command(*flags); };
 }
 

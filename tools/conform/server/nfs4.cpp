@@ -4,7 +4,7 @@
 #include "common/console.hpp"
 #include "conform/case.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 
@@ -29,7 +29,7 @@ std::uint32_t compound_status(answer& got) {
 
 } // namespace
 
-compound::compound(site& server, std::uint32_t minor_version)
+compound::compound(server_under_test& server, std::uint32_t minor_version)
     : rpc_call(server.nfs_call(4, 1)), count_at_(data.size() + 8) {
   words({0, minor_version, 0});
 }
@@ -86,8 +86,8 @@ void require_written4(answer& got, std::size_t count) {
 // The service.
 
 void nfs4_service::probe(const scratch& files) {
-  requester via(*site_, {.strict = false});
-  answer got = via.exchange(via.prepare(compound(*site_, 0)));
+  requester via(*server_, {.strict = false});
+  answer got = via.exchange(via.prepare(compound(*server_, 0)));
   if (!got.succeeded())
     skip("the server does not offer NFSv4");
   minor_version_ = compound_status(got) == v4_minor_mismatch ? 1 : 0;
@@ -95,7 +95,7 @@ void nfs4_service::probe(const scratch& files) {
   nfs4_client client(*this, via);
   directory_ = client.find(files.path());
   if (directory_.empty())
-    directory_ = client.find(site_->run_name);
+    directory_ = client.find(server_->run_name);
   if (directory_.empty())
     skip("NFSv4 shows the scratch directory neither under the export's path nor at its root");
 
@@ -107,10 +107,10 @@ void nfs4_service::probe(const scratch& files) {
       return true;
     if (!std::exchange(told, true))
       cli::say("waiting for the server's NFSv4 grace period to end");
-    site_->home.pause(std::chrono::milliseconds(500));
+    server_->tester.pause(std::chrono::milliseconds(500));
     return false;
   };
-  if (!site_->home.wait(is_ready, longest_grace))
+  if (!server_->tester.wait(is_ready, longest_grace))
     skip("the server's NFSv4 grace period does not end");
 }
 
@@ -130,7 +130,7 @@ void nfs4_service::require(const scratch& files) {
 void nfs4_service::leave() {
   if (!has_state_)
     return;
-  requester via(*site_, {.strict = false});
+  requester via(*server_, {.strict = false});
   nfs4_client(*this, via, false).destroy_session();
   has_state_ = false;
 }
@@ -151,7 +151,7 @@ nfs4_client::nfs4_client(nfs4_service& service, requester& via, bool backchannel
 // whatever the last case left: RFC 8881, section 18.35.4.
 void nfs4_client::create_session(bool backchannel) {
   constexpr std::uint32_t back_channel_flag = 2;
-  site& server = *service_->site_;
+  server_under_test& server = *service_->server_;
   compound request(server, 1);
   request.add(operation::exchange_id)
       .hyper(server.fresh())
@@ -169,7 +169,7 @@ void nfs4_client::create_session(bool backchannel) {
     via_->allow_callbacks();
   const auto threshold = std::min(via_->call_threshold(), via_->reply_threshold());
   const auto callback_size = static_cast<std::uint32_t>(threshold - wire::min_header_size);
-  server.home.wait([&] {
+  server.tester.wait([&] {
     request = compound(server, 1);
     request.add(operation::create_session).hyper(client_id_);
     request.words({attempt, backchannel ? back_channel_flag : 0});
@@ -193,16 +193,16 @@ void nfs4_client::create_session(bool backchannel) {
 }
 
 void nfs4_client::destroy_session() {
-  compound request(*service_->site_, 1);
+  compound request(*service_->server_, 1);
   request.add(operation::destroy_session).raw(session_);
   via_->call(request);
-  request = compound(*service_->site_, 1);
+  request = compound(*service_->server_, 1);
   request.add(operation::destroy_clientid).hyper(client_id_);
   via_->call(request);
 }
 
 compound nfs4_client::bare() {
-  compound request(*service_->site_, session_.empty() ? 0 : 1);
+  compound request(*service_->server_, session_.empty() ? 0 : 1);
   if (!session_.empty())
     request.add(operation::sequence).raw(session_).words({++sequence_, 0, 0, 0});
   return request;

@@ -29,7 +29,7 @@ enum class operation : std::uint32_t {
 inline constexpr std::uint32_t callback_program = 0x40000000;
 
 struct compound : rpc_call {
-  compound(site& server, std::uint32_t minor_version);
+  compound(server_under_test& server, std::uint32_t minor_version);
   /// Counts and starts an operation. Its arguments follow.
   compound& add(operation code);
   /// These two use the anonymous stateid.
@@ -51,7 +51,7 @@ void require_written4(answer& got, std::size_t count);
 /// What the server offers of NFSv4, and the one client that this run is to it.
 class nfs4_service {
 public:
-  explicit nfs4_service(site& server) : site_(&server) {}
+  explicit nfs4_service(server_under_test& server) : server_(&server) {}
 
   /// Finds the scratch directory, once. Skips the case if NFSv4 does not lead there.
   void require(const scratch& files);
@@ -62,7 +62,7 @@ private:
   friend class nfs4_client;
   void probe(const scratch& files);
 
-  site* site_;
+  server_under_test* server_;
   std::optional<std::string> absence_; ///< Empty once the directory is found.
   std::uint32_t minor_version_ = 0;
   bytes directory_;

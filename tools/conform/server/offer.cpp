@@ -3,7 +3,7 @@
 
 #include "conform/case.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

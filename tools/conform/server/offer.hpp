@@ -4,7 +4,7 @@
 // A call laid out in chunks, and the checks that any reply to it has to pass.
 
 #include "conform/message.hpp"
-#include "conform/server/site.hpp"
+#include "conform/server/server_under_test.hpp"
 
 namespace rpcrdma::conform::server_mode {
 

@@ -3,7 +3,7 @@
 
 #include "conform/case.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -13,7 +13,7 @@ namespace {
 /// Receives beyond the window, for callbacks and for answers that should not come.
 constexpr std::uint32_t spare_receives = 4;
 
-link_options options_for(const terms& wanted) {
+link_options options_for(const requester_options& wanted) {
   const wire::private_data_bytes encoded = wire::encode(wanted.meaning);
   return {.private_data = wanted.private_data.value_or(bytes(encoded.begin(), encoded.end())),
           .send_size = wanted.meaning.send_size,
@@ -32,18 +32,18 @@ bool is_callback(const transport_message& message) {
 
 } // namespace
 
-requester::requester(site& server, const terms& wanted)
-    : credits(wanted.credits), site_(&server), terms_(wanted),
-      link_(server.home.connect(server.chosen.server, options_for(wanted))),
+requester::requester(server_under_test& server, const requester_options& wanted)
+    : credits(wanted.credits), server_(&server), options_(wanted),
+      link_(server.tester.connect(server.chosen.server, options_for(wanted))),
       advertised_(wire::find_private_data(link_->peer_private_data())) {}
 
 std::size_t requester::call_threshold() const noexcept {
-  return std::min(terms_.meaning.send_size,
+  return std::min(options_.meaning.send_size,
                   advertised_.value_or(wire::private_data()).receive_size);
 }
 
 std::size_t requester::reply_threshold() const noexcept {
-  return std::min(terms_.meaning.receive_size, advertised_.value_or(terms_.meaning).send_size);
+  return std::min(options_.meaning.receive_size, advertised_.value_or(options_.meaning).send_size);
 }
 
 std::uint32_t requester::window() const noexcept {
@@ -66,12 +66,12 @@ void requester::send(const offer& call, byte_view instead) {
   link_->send(instead);
 }
 
-void requester::check_invalidation(const arrival& got, const offer* call) const {
-  if (!got.invalidated || !terms_.strict)
+void requester::check_invalidation(const received_send& got, const offer* call) const {
+  if (!got.invalidated || !options_.strict)
     return;
   const std::string actual =
       fmt::format("Send with Invalidate of {:#x}", static_cast<std::uint32_t>(*got.invalidated));
-  if (!terms_.meaning.remote_invalidation)
+  if (!options_.meaning.remote_invalidation)
     fail("a plain Send, since the requester's R flag is clear", actual);
   if (!advertised_ || !advertised_->remote_invalidation)
     fail("a plain Send, since the responder's R flag is clear", actual);
@@ -79,7 +79,7 @@ void requester::check_invalidation(const arrival& got, const offer* call) const 
     fail("no invalidation, or that of a handle of this call", actual);
 }
 
-void requester::take_callback(const arrival& got, transport_message message) {
+void requester::take_callback(const received_send& got, transport_message message) {
   if (!takes_callbacks_)
     fail("no callback, since none was asked for", describe(message));
   check_invalidation(got, nullptr);
@@ -90,8 +90,8 @@ void requester::take_callback(const arrival& got, transport_message message) {
     callbacks_.push_back(std::move(message));
 }
 
-std::optional<answer> requester::take(const arrival& got) {
-  if (terms_.strict && got.data.size() > reply_threshold())
+std::optional<answer> requester::take(const received_send& got) {
+  if (options_.strict && got.data.size() > reply_threshold())
     fail(fmt::format("no Send above the inline threshold of {} bytes", reply_threshold()),
          describe(got.data));
   std::optional<transport_message> message = decode(got.data);
@@ -108,7 +108,7 @@ std::optional<answer> requester::take(const arrival& got) {
          describe(got.data));
   check_invalidation(got, &call.mapped());
   if (message->proc != wire::procedure::error) {
-    if (terms_.strict && message->credits == 0)
+    if (options_.strict && message->credits == 0)
       fail("a grant of at least 1 credit", describe(got.data));
     granted_ = message->credits;
   }
@@ -118,23 +118,25 @@ std::optional<answer> requester::take(const arrival& got) {
 }
 
 std::optional<answer> requester::poll(std::optional<duration> limit) {
-  const auto deadline = detail::clock::now() + limit.value_or(site_->home.timeout());
+  const auto deadline =
+      std::chrono::steady_clock::now() + limit.value_or(server_->tester.timeout());
   do {
-    const std::optional<arrival> got = link_->receive(deadline - detail::clock::now());
+    const std::optional<received_send> got =
+        link_->receive(deadline - std::chrono::steady_clock::now());
     if (!got)
       break;
     if (std::optional<answer> result = take(*got))
       return result;
-  } while (detail::clock::now() < deadline);
+  } while (std::chrono::steady_clock::now() < deadline);
   return std::nullopt;
 }
 
 void requester::fail_for_silence(std::string expected) const {
   if (link_->failure())
     fail(std::move(expected), "the connection ended: " + link_->failure().detail());
-  fail(
-      std::move(expected),
-      fmt::format("nothing in {} s", std::chrono::duration<double>(site_->home.timeout()).count()));
+  fail(std::move(expected),
+       fmt::format("nothing in {} s",
+                   std::chrono::duration<double>(server_->tester.timeout()).count()));
 }
 
 answer requester::receive() {
@@ -166,7 +168,7 @@ std::optional<answer> requester::exchange_or_close(const offer& call) {
 }
 
 std::uint32_t requester::open_window(std::uint32_t least) {
-  call(site_->null());
+  call(server_->null());
   if (window() < least)
     skip(fmt::format("it needs {} credits, and the server grants {}", least, granted_));
   return window();
@@ -174,7 +176,7 @@ std::uint32_t requester::open_window(std::uint32_t least) {
 
 void requester::burst(std::uint32_t count) {
   for (std::uint32_t index = 0; index < count; ++index)
-    send(prepare(site_->null()));
+    send(prepare(server_->null()));
   for (std::uint32_t index = 0; index < count; ++index) {
     const std::optional<answer> got = poll();
     if (!got)
@@ -184,13 +186,13 @@ void requester::burst(std::uint32_t count) {
 }
 
 void requester::require_silence() {
-  const rpc_call probe = site_->null();
+  const rpc_call probe = server_->null();
   send(prepare(probe));
   std::optional<answer> got = poll();
   if (!got)
     fail_for_silence("the next call to be answered");
   if (got->header.xid == probe.xid())
-    got = poll(site_->chosen.settle);
+    got = poll(server_->chosen.settle);
   if (got)
     fail("no answer", got->describe());
   if (link_->failure())
@@ -198,10 +200,11 @@ void requester::require_silence() {
 }
 
 transport_message requester::await_callback() {
-  const auto deadline = detail::clock::now() + site_->home.timeout();
+  const auto deadline = std::chrono::steady_clock::now() + server_->tester.timeout();
   while (callbacks_.empty()) {
-    const duration left = deadline - detail::clock::now();
-    const std::optional<arrival> got = left > duration() ? link_->receive(left) : std::nullopt;
+    const duration left = deadline - std::chrono::steady_clock::now();
+    const std::optional<received_send> got =
+        left > duration() ? link_->receive(left) : std::nullopt;
     if (!got)
       fail_for_silence("a callback that recalls the delegation");
     std::ignore = take(*got);

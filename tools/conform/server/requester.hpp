@@ -10,7 +10,7 @@
 
 namespace rpcrdma::conform::server_mode {
 
-struct terms {
+struct requester_options {
   /// What the server should take our private data to mean.
   wire::private_data meaning{.send_size = 4096, .receive_size = 4096};
   std::optional<bytes> private_data{}; ///< By default, the encoding of `meaning`.
@@ -22,7 +22,7 @@ struct terms {
 class requester {
 public:
   /// Throws `exception` if it cannot connect.
-  requester(site& server, const terms& wanted);
+  requester(server_under_test& server, const requester_options& wanted);
 
   [[nodiscard]] offer prepare(const rpc_call& call, const layout& plan = {});
   /// Skips the case if the Send would pass the server's inline threshold.
@@ -66,12 +66,12 @@ public:
 private:
   [[noreturn]] void fail_for_silence(std::string expected) const;
   /// Nothing if it was a callback.
-  std::optional<answer> take(const arrival& got);
-  void check_invalidation(const arrival& got, const offer* call) const;
-  void take_callback(const arrival& got, transport_message message);
+  std::optional<answer> take(const received_send& got);
+  void check_invalidation(const received_send& got, const offer* call) const;
+  void take_callback(const received_send& got, transport_message message);
 
-  site* site_;
-  terms terms_;
+  server_under_test* server_;
+  requester_options options_;
   std::unique_ptr<link> link_;
   std::optional<wire::private_data> advertised_;
   std::map<std::uint32_t, offer> in_flight_;

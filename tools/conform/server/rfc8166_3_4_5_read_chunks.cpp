@@ -2,23 +2,23 @@
 
 // RFC 8166, section 3.4.5: Read chunks, as the data of an NFSv3 WRITE.
 
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 namespace rpcrdma::conform::server_mode {
 namespace {
 
 catalogue::body writes_with(std::size_t size, const read_plan& plan, bool backwards = false) {
-  return [=](trial& t) { t.write_file(size, {.reads = {plan}, .backwards = backwards}); };
+  return [=](case_run& t) { t.write_file(size, {.reads = {plan}, .backwards = backwards}); };
 }
 
 catalogue::body writes_each_remainder(round_up pad) {
-  return [pad](trial& t) {
+  return [pad](case_run& t) {
     for (const std::size_t size : {1501U, 1502U, 1503U})
       t.write_file(size, {.reads = {{.pad = pad}}});
   };
 }
 
-void overlapping_writes(trial& t) {
+void overlapping_writes(case_run& t) {
   constexpr std::size_t piece = 1001;
   requester& peer = t.peer();
   const std::size_t count = std::min(peer.open_window(2), 4U);
@@ -35,7 +35,7 @@ void overlapping_writes(trial& t) {
   t.files.require_content(peer, file.handle, content);
 }
 
-void large_transfer(trial& t) {
+void large_transfer(case_run& t) {
   const std::size_t size = std::min<std::size_t>(t.files.largest_transfer, 256 * 1024);
   if (size < scratch::sample_size)
     skip(fmt::format("the server transfers at most {} bytes", size));

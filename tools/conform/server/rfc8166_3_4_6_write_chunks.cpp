@@ -2,19 +2,19 @@
 
 // RFC 8166, sections 3.4.6 and 4.3.2: Write chunks, mostly as the data of an NFSv3 READ.
 
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 namespace rpcrdma::conform::server_mode {
 namespace {
 
 catalogue::body reads_with(std::size_t offset, std::size_t count, const sizes& segments,
                            bool backwards = false) {
-  return [=](trial& t) {
+  return [=](case_run& t) {
     t.read_sample(offset, count, {.writes = {segments}, .backwards = backwards});
   };
 }
 
-void no_round_up_written(trial& t) {
+void no_round_up_written(case_run& t) {
   for (const std::size_t count : {1501U, 1502U, 1503U}) {
     const offer call =
         t.peer().prepare(t.files.read_call(t.files.sample.handle, 0, count), {.writes = {{1504}}});
@@ -25,7 +25,7 @@ void no_round_up_written(trial& t) {
   }
 }
 
-void failed_read(trial& t) {
+void failed_read(case_run& t) {
   answer got =
       t.peer().call(t.files.read_call(t.files.directory, 0, 2048), {.writes = {{1024, 1024}}});
   if (got.results.word() == 0)
@@ -35,13 +35,13 @@ void failed_read(trial& t) {
   t.note = got.header.writes[0].empty() ? "empty, as in RFC 8267" : "unused, as in RFC 8166";
 }
 
-void ineligible_result(trial& t) {
+void ineligible_result(case_run& t) {
   answer got = t.peer().call(t.files.readdir_call(), {.writes = {{4096}}});
   got.require_unused(0);
   require_nfs3_ok(got, "READDIR");
 }
 
-void empty_write_chunk(trial& t) {
+void empty_write_chunk(case_run& t) {
   const answer got = t.read_sample(0, 301, {.writes = {sizes()}});
   if (!got.header.writes[0].empty())
     fail("an empty Write chunk", got.describe());
@@ -85,20 +85,20 @@ void add_write_chunk_cases(catalogue& all) {
            reads_with(7, 1, {4096}));
   all.must("8166.write-chunk.none-offered", "8166-36", needs::nfs3,
            "With an empty Write list, a result comes inline with its round-up",
-           [](trial& t) { t.read_sample(3, 501, {}); });
+           [](case_run& t) { t.read_sample(3, 501, {}); });
   all.must("8166.write-chunk.ineligible", "8166-10", needs::nfs3,
            "A result that is not DDP-eligible stays out of an offered chunk", ineligible_result);
 
   all.section("RFC 8166 4.3.2.2");
   all.must("8166.write-chunk.unused", "8166-34", needs::null_calls,
            "A chunk that no result needs comes back with all its segments, of length 0",
-           [](trial& t) {
+           [](case_run& t) {
              t.peer().call(t.server.null(), {.writes = {{512, 100, 3}}}).require_unused(0);
            });
   all.must("8166.write-chunk.failed-result", "8166-34 8267-09", needs::nfs3,
            "The chunk of a READ that fails comes back with no data", failed_read);
   all.must("8166.write-chunk.left-over", "8166-13 8166-34", needs::nfs3,
-           "One result takes one chunk, and a second comes back unused", [](trial& t) {
+           "One result takes one chunk, and a second comes back unused", [](case_run& t) {
              const rpc_call read = t.files.read_call(t.files.sample.handle, 0, 2000);
              answer got = t.peer().exchange(t.peer().prepare(read, {.writes = {{2000}, {64, 64}}}));
              if (got.is_refusal())

@@ -2,18 +2,18 @@
 
 // RFC 8166, sections 3.5.3 and 4.3.3: Long Calls, Long Replies and the Reply chunk.
 
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 namespace rpcrdma::conform::server_mode {
 namespace {
 
 catalogue::body long_null(const sizes& cuts, bool backwards = false) {
-  return [=](trial& t) {
+  return [=](case_run& t) {
     t.peer().call(t.server.null(), {.long_call = read_plan{cuts}, .backwards = backwards});
   };
 }
 
-void spare_reply_chunk(trial& t) {
+void spare_reply_chunk(case_run& t) {
   const answer got = t.peer().call(t.server.null(), {.reply = sizes{10, 502, 512}});
   got.require_end();
   t.note = got.header.proc == wire::procedure::msg ? "inline" : "as a Long Reply";
@@ -33,13 +33,13 @@ void add_long_message_cases(catalogue& all) {
            long_null({8, 8, 12}, true));
   all.must("8166.long-call.with-data", "8166-23 8166-27", needs::nfs3,
            "A Long Call above the threshold may hold an eligible item, with its round-up",
-           [](trial& t) { t.write_file(5003, {.long_call = read_plan{{4096}}}); });
+           [](case_run& t) { t.write_file(5003, {.long_call = read_plan{{4096}}}); });
   all.must("8166.long-reply.whole", "8166-23 8166-26 8166-27 8166-29", needs::nfs3,
            "A reply above the threshold goes to the Reply chunk, with its round-up",
-           [](trial& t) { t.read_sample(0, 5003, {.reply = sizes{8192}}); });
+           [](case_run& t) { t.read_sample(0, 5003, {.reply = sizes{8192}}); });
   all.must("8166.long-reply.odd-segments", "8166-11 8166-39", needs::nfs3,
            "A Reply chunk's segments may have any length, and those left over are echoed",
-           [](trial& t) { t.read_sample(0, 5000, {.reply = sizes{1, 2, 26, 4095, 2001, 64}}); });
+           [](case_run& t) { t.read_sample(0, 5000, {.reply = sizes{1, 2, 26, 4095, 2001, 64}}); });
 
   all.section("RFC 8166 4.3.3");
   all.must("8166.reply-chunk.not-needed", "8166-38 8166-39", needs::null_calls,

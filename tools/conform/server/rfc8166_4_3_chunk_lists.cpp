@@ -3,7 +3,7 @@
 // RFC 8166, section 4.3: every combination of a position-zero chunk, another Read chunk, a Write
 // chunk and a Reply chunk. Each of them alone is in the file of its own section.
 
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 #include <bit>
 
@@ -13,7 +13,7 @@ namespace {
 enum chunk_kind : unsigned { with_long = 1, with_read = 2, with_write = 4, with_reply = 8 };
 
 /// With a Read chunk it is a WRITE, which leaves a Write chunk unused. Without, it is a READ.
-void combine(trial& t, unsigned kinds) {
+void combine(case_run& t, unsigned kinds) {
   constexpr std::size_t size = 5003;
   layout plan;
   if ((kinds & with_long) != 0)
@@ -64,7 +64,7 @@ void add_chunk_list_cases(catalogue& all) {
       rule += fmt::format("{}{}", each.phrase, joints.at(static_cast<std::size_t>(left)));
       requirements += fmt::format("{} ", each.requirement);
     }
-    all.must(id, requirements, needs::nfs3, rule, [kinds](trial& t) { combine(t, kinds); });
+    all.must(id, requirements, needs::nfs3, rule, [kinds](case_run& t) { combine(t, kinds); });
   }
 }
 

@@ -2,7 +2,7 @@
 
 // RFC 8166, sections 4.5, 4.6 and 6.1: bad headers, bad chunks and retired procedures.
 
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 namespace rpcrdma::conform::server_mode {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 using alteration = std::function<void(transport_message&)>;
 
 catalogue::body gets_chunk_error(const alteration& alter) {
-  return [alter](trial& t) {
+  return [alter](case_run& t) {
     offer call = t.null_offer();
     alter(call.message);
     t.peer().exchange(call).require_chunk_error();
@@ -19,7 +19,7 @@ catalogue::body gets_chunk_error(const alteration& alter) {
 
 /// The fixed fields of RDMA_MSG, then these words, and no more.
 catalogue::body lists_get_chunk_error(const std::vector<std::uint32_t>& words) {
-  return [words](trial& t) {
+  return [words](case_run& t) {
     const offer call = t.null_offer();
     xdr_writer send;
     send.words({call.message.xid, 1, call.message.credits, 0});
@@ -32,7 +32,7 @@ catalogue::body lists_get_chunk_error(const std::vector<std::uint32_t>& words) {
 
 /// Cuts the altered message, or fills it with zeros, to `size` bytes.
 catalogue::body gets_no_answer(std::size_t size, const alteration& alter) {
-  return [size, alter](trial& t) {
+  return [size, alter](case_run& t) {
     t.peer().open_window(2); // The message takes a credit that never comes back.
     offer call = t.null_offer();
     alter(call.message);
@@ -43,7 +43,7 @@ catalogue::body gets_no_answer(std::size_t size, const alteration& alter) {
   };
 }
 
-void unknown_version(trial& t) {
+void unknown_version(case_run& t) {
   constexpr std::uint32_t version = 0x7001;
   offer call = t.null_offer();
   call.message.version = version;
@@ -55,7 +55,7 @@ void unknown_version(trial& t) {
          got.describe());
 }
 
-void bad_discriminant(trial& t) {
+void bad_discriminant(case_run& t) {
   const offer call = t.null_offer({.reply = sizes{1024}});
   bytes send = encode(call.message);
   wire::store32(&send[24], 2); // Whether there is a Reply chunk.
@@ -65,7 +65,7 @@ void bad_discriminant(trial& t) {
 
 // Section 4.2.1 lets a receiver go by the transport header's XID alone. Then that is the XID of
 // both headers of the reply, which `receive` checks.
-void two_xids(trial& t) {
+void two_xids(case_run& t) {
   offer call = t.null_offer();
   call.message.xid = t.server.fresh();
   const answer got = t.peer().exchange(call);
@@ -74,7 +74,7 @@ void two_xids(trial& t) {
   t.note = got.is_error() ? "ERR_CHUNK" : "it went by the transport header's XID";
 }
 
-void require_refusal(trial& t, const offer& call) {
+void require_refusal(case_run& t, const offer& call) {
   const answer got = t.peer().exchange(call);
   if (!got.is_refusal())
     fail("ERR_CHUNK or GARBAGE_ARGS", got.describe());
@@ -82,7 +82,7 @@ void require_refusal(trial& t, const offer& call) {
 }
 
 catalogue::body refuses_position(std::uint32_t position) {
-  return [position](trial& t) {
+  return [position](case_run& t) {
     offer call = t.null_offer();
     call.message.reads.push_back(
         {position, t.peer().connection().expose_for_read(bytes(8)).segment});
@@ -90,7 +90,7 @@ catalogue::body refuses_position(std::uint32_t position) {
   };
 }
 
-void truncated_arguments(trial& t) {
+void truncated_arguments(case_run& t) {
   rpc_call read = t.files.read_call(t.files.sample.handle, 0, 4);
   read.data.resize(read.data.size() - 8);
   const answer got = t.peer().exchange(t.peer().prepare(read));
@@ -98,7 +98,7 @@ void truncated_arguments(trial& t) {
     fail("RDMA_MSG with GARBAGE_ARGS", got.describe());
 }
 
-void chunk_shorter_than_item(trial& t) {
+void chunk_shorter_than_item(case_run& t) {
   const scratch_file file = t.files.create(t.peer());
   offer call =
       t.peer().prepare(t.files.write_call(file.handle, 0, test_pattern(2048, 5)), {.reads = {{}}});
@@ -107,7 +107,7 @@ void chunk_shorter_than_item(trial& t) {
 }
 
 catalogue::body survives_unreadable(const std::function<void(wire::segment&)>& spoil) {
-  return [spoil](trial& t) {
+  return [spoil](case_run& t) {
     offer call = t.null_offer({.long_call = read_plan()});
     spoil(call.message.reads[0].target);
     const std::optional<answer> got = t.peer().exchange_or_close(call);
@@ -117,7 +117,7 @@ catalogue::body survives_unreadable(const std::function<void(wire::segment&)>& s
   };
 }
 
-void ineligible_argument(trial& t) {
+void ineligible_argument(case_run& t) {
   const std::string name = t.files.new_name();
   require_refusal(t, t.peer().prepare(t.files.create_call(name), {.reads = {{}}}));
   if (!t.files.look_up(t.connect(), name).empty())

@@ -3,14 +3,14 @@
 // RFC 8167: callbacks. A server is made to send one by taking an NFSv4.1 delegation on one
 // connection, and writing to the file by NFSv3 on another.
 
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 namespace rpcrdma::conform::server_mode {
 namespace {
 
 class recall {
 public:
-  recall(trial& t, bool backchannel)
+  recall(case_run& t, bool backchannel)
       : peer_(&t.connect({.credits = 32})), file_(t.files.create(*peer_)),
         client_(t.version4, *peer_, backchannel),
         stateid_(client_.open_with_delegation(file_.name)) {
@@ -39,7 +39,7 @@ private:
   bytes stateid_;
 };
 
-void callback_form(trial& t) {
+void callback_form(case_run& t) {
   recall state(t, true);
   const transport_message& got = state.callback;
   if (got.proc != wire::procedure::msg)
@@ -53,7 +53,7 @@ void callback_form(trial& t) {
   state.give_back();
 }
 
-void callback_inline(trial& t) {
+void callback_inline(case_run& t) {
   recall state(t, true);
   const transport_message& got = state.callback;
   if (got.proc != wire::procedure::msg || !got.reads.empty() || !got.writes.empty() || got.reply)
@@ -62,7 +62,7 @@ void callback_inline(trial& t) {
   state.give_back();
 }
 
-void shared_xid(trial& t) {
+void shared_xid(case_run& t) {
   recall state(t, true);
   rpc_call call = t.server.null();
   call.set_word(0, state.callback.xid);
@@ -71,14 +71,14 @@ void shared_xid(trial& t) {
   state.give_back();
 }
 
-void reply_is_taken(trial& t) {
+void reply_is_taken(case_run& t) {
   recall state(t, true);
   state.reply();
   t.peer().require_silence();
   state.give_back();
 }
 
-void separate_credits(trial& t) {
+void separate_credits(case_run& t) {
   recall state(t, true);
   const std::uint32_t window = t.peer().open_window(2);
   state.reply(1);
@@ -86,7 +86,7 @@ void separate_credits(trial& t) {
   state.give_back();
 }
 
-void no_unbidden_callback(trial& t) {
+void no_unbidden_callback(case_run& t) {
   recall state(t, false);
   t.peer().require_silence();
   state.give_back();

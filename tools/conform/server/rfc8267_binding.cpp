@@ -2,7 +2,7 @@
 
 // RFC 8267: the NFS binding.
 
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 namespace rpcrdma::conform::server_mode {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t rest_of_page = 4096 - 16 - 3;
 
 /// A short READ is a legal way out too. Its chunk is checked like any other.
-void too_little_room(trial& t, const layout& plan) {
+void too_little_room(case_run& t, const layout& plan) {
   constexpr std::size_t count = 5000;
   std::optional<answer> got = t.peer().exchange_or_close(
       t.peer().prepare(t.files.read_call(t.files.sample.handle, 0, count), plan));
@@ -34,7 +34,7 @@ void too_little_room(trial& t, const layout& plan) {
   t.note = "a short READ";
 }
 
-void symlink_in_chunk(trial& t) {
+void symlink_in_chunk(case_run& t) {
   t.symlink();
   const std::string name = t.files.new_name();
   const bytes text = scratch::link_text(403);
@@ -43,20 +43,20 @@ void symlink_in_chunk(trial& t) {
   t.files.require_link(t.connect(), name, text);
 }
 
-void readlink_in_chunk(trial& t) {
+void readlink_in_chunk(case_run& t) {
   answer got = t.peer().call(t.files.readlink_call(t.symlink().handle), {.writes = {{4096}}});
   require_readlink(got, scratch::link_text(), 0);
 }
 
 /// Section 6.4.2 lets a server refuse more than one data chunk in a list, or more than 16 segments.
-bool refused_as_complex(trial& t, const answer& got) {
+bool refused_as_complex(case_run& t, const answer& got) {
   if (got.is_refusal())
     t.note = "refused as too complex, with " + got.summary();
   return got.is_refusal();
 }
 
 /// One COMPOUND with a WRITE of each size, one after the other in a new file.
-void compound_writes(trial& t, const sizes& counts, const layout& plan) {
+void compound_writes(case_run& t, const sizes& counts, const layout& plan) {
   const scratch_file file = t.files.create(t.peer());
   nfs4_client client = t.nfs4();
   compound request = client.start(file.name);
@@ -81,7 +81,7 @@ void compound_writes(trial& t, const sizes& counts, const layout& plan) {
 }
 
 /// One COMPOUND with a READ of each size. The nth owns the nth chunk, if that has segments.
-void compound_reads(trial& t, const sizes& counts, const layout& plan) {
+void compound_reads(case_run& t, const sizes& counts, const layout& plan) {
   constexpr std::size_t stride = 11;
   nfs4_client client = t.nfs4();
   compound request = client.start(t.files.sample.name);
@@ -101,14 +101,14 @@ void compound_reads(trial& t, const sizes& counts, const layout& plan) {
 }
 
 catalogue::body writes4(const sizes& counts, const layout& plan) {
-  return [=](trial& t) { compound_writes(t, counts, plan); };
+  return [=](case_run& t) { compound_writes(t, counts, plan); };
 }
 
 catalogue::body reads4(const sizes& counts, const layout& plan) {
-  return [=](trial& t) { compound_reads(t, counts, plan); };
+  return [=](case_run& t) { compound_reads(t, counts, plan); };
 }
 
-void write_then_read(trial& t) {
+void write_then_read(case_run& t) {
   const scratch_file file = t.files.create(t.peer());
   const bytes content = test_pattern(3001, 6);
   nfs4_client client = t.nfs4();
@@ -119,7 +119,7 @@ void write_then_read(trial& t) {
   got.require_end();
 }
 
-void create_link4(trial& t) {
+void create_link4(case_run& t) {
   constexpr std::uint32_t nf4lnk = 5;
   t.symlink();
   const std::string name = t.files.new_name();
@@ -134,7 +134,7 @@ void create_link4(trial& t) {
   t.files.require_link(t.connect(), name, text);
 }
 
-void readlink4(trial& t) {
+void readlink4(case_run& t) {
   nfs4_client client = t.nfs4();
   compound request = client.start(t.symlink().name);
   client.add_tail(request.add(operation::readlink));
@@ -144,7 +144,7 @@ void readlink4(trial& t) {
   client.require_tail(got);
 }
 
-void failed_read4(trial& t) {
+void failed_read4(case_run& t) {
   nfs4_client client = t.nfs4();
   answer got = client.call(client.start().read(0, 2048), {.writes = {{1024, 1024}}}, false);
   if (status_of(got, operation::read) == 0)
@@ -155,7 +155,7 @@ void failed_read4(trial& t) {
 }
 
 // A COMPOUND ends at a failure. So only a READ of no bytes can leave a chunk to a later one.
-void read_after_no_data(trial& t) {
+void read_after_no_data(case_run& t) {
   nfs4_client client = t.nfs4();
   const compound request =
       client.start(t.files.sample.name).read(scratch::sample_size, 1000).read(0, 1000);
@@ -175,10 +175,10 @@ void add_version3_cases(catalogue& all) {
   all.section("RFC 8267 3.1");
   all.should("8267.room.write-chunk", "8267-01", needs::nfs3,
              "A Write chunk that is too small gets an error, and no Write past its end",
-             [](trial& t) { too_little_room(t, {.writes = {{4000, 980}}}); });
+             [](case_run& t) { too_little_room(t, {.writes = {{4000, 980}}}); });
   all.should("8267.room.reply-chunk", "8267-01 8166-48", needs::nfs3,
              "A Reply chunk that is too small gets an error, and no Write past its end",
-             [](trial& t) { too_little_room(t, {.reply = sizes{5000}}); });
+             [](case_run& t) { too_little_room(t, {.reply = sizes{5000}}); });
   all.section("RFC 8267 4");
   all.must("8267.v3.symlink", "8166-10 8166-17", needs::nfs3,
            "The text of SYMLINK may come in a Read chunk", symlink_in_chunk);

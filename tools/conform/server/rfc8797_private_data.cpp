@@ -2,7 +2,7 @@
 
 // RFC 8797: private data, the thresholds that it sets, and remote invalidation.
 
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 #include <algorithm>
 
@@ -23,7 +23,7 @@ const wire::private_data& require_support(const requester& peer) {
   return *peer.advertised();
 }
 
-void reserved_bits_clear(trial& t) {
+void reserved_bits_clear(case_run& t) {
   require_support(t.peer());
   const bytes& sent = t.peer().connection().peer_private_data();
   const bytes ours = private_bytes({});
@@ -33,7 +33,7 @@ void reserved_bits_clear(trial& t) {
 }
 
 /// A READ whose reply fits inline only if the server has understood our private data.
-void require_understood(trial& t, bytes sent) {
+void require_understood(case_run& t, bytes sent) {
   const requester& peer = t.connect({.meaning = roomy, .private_data = std::move(sent)});
   if (require_support(peer).send_size < 2048)
     skip("the server sends no more than 1024 bytes");
@@ -42,7 +42,7 @@ void require_understood(trial& t, bytes sent) {
 
 /// Private data that would allow 8 KiB, if it were valid.
 catalogue::body ignores_private_data(std::size_t spoilt_byte) {
-  return [spoilt_byte](trial& t) {
+  return [spoilt_byte](case_run& t) {
     bytes sent = private_bytes(roomy);
     sent[spoilt_byte] ^= std::byte{0x40};
     t.connect({.meaning = {}, .private_data = sent});
@@ -50,7 +50,7 @@ catalogue::body ignores_private_data(std::size_t spoilt_byte) {
   };
 }
 
-void takes_advertised_size(trial& t) {
+void takes_advertised_size(case_run& t) {
   requester& peer = t.connect({.meaning = {.send_size = 65536}});
   require_support(peer);
   offer call = t.null_offer();
@@ -60,20 +60,20 @@ void takes_advertised_size(trial& t) {
   t.note = fmt::format("{} bytes", peer.call_threshold());
 }
 
-void values_per_connection(trial& t) {
+void values_per_connection(case_run& t) {
   t.connect({.meaning = {}}).open_window(1);
   t.connect({.meaning = roomy}).open_window(1);
   t.read_sample(0, 1500, {.reply = sizes{2048}});
 }
 
-requester& connect_with_r(trial& t, bool responder_too) {
+requester& connect_with_r(case_run& t, bool responder_too) {
   requester& peer = t.connect({.meaning = {.remote_invalidation = true}});
   if (peer.advertised().value_or(wire::private_data()).remote_invalidation != responder_too)
     skip(responder_too ? "the server clears its R flag" : "the server sets its R flag");
   return peer;
 }
 
-void own_handle_only(trial& t) {
+void own_handle_only(case_run& t) {
   requester& peer = connect_with_r(t, true);
   const answer first = peer.call(t.server.null(), {.reply = sizes{512, 512}});
   peer.call(t.server.null());
@@ -90,7 +90,7 @@ void add_private_data_cases(catalogue& all) {
   all.must("8797.format.reserved-clear", "8797-01 8797-03", needs::null_calls,
            "The server's private data has its reserved bits clear", reserved_bits_clear);
   all.must("8797.format.reserved-ignored", "8797-03", needs::nfs3,
-           "Reserved bits in the requester's private data are ignored", [](trial& t) {
+           "Reserved bits in the requester's private data are ignored", [](case_run& t) {
              bytes sent = private_bytes(roomy);
              sent[flags_byte] = std::byte{0xfe};
              require_understood(t, sent);
@@ -100,7 +100,7 @@ void add_private_data_cases(catalogue& all) {
            values_per_connection);
   all.section("RFC 8797 5.2");
   all.must("8797.format.any-offset", "8797-09", needs::nfs3,
-           "The private data is found after other bytes, at any offset", [](trial& t) {
+           "The private data is found after other bytes, at any offset", [](case_run& t) {
              require_understood(t,
                                 xdr_writer().raw(to_bytes("other")).raw(private_bytes(roomy)).data);
            });
@@ -114,13 +114,13 @@ void add_private_data_cases(catalogue& all) {
            "A Send of the size that the server advertises is received", takes_advertised_size);
   all.must("8797.threshold.receive-size", "8797-07 8166-09", needs::nfs3,
            "A reply that passes the requester's receive size, header and all, goes Long",
-           [](trial& t) {
+           [](case_run& t) {
              t.connect({.meaning = {.send_size = 8192, .receive_size = 2048}});
              t.read_sample(0, 1900, {.reply = sizes{4096}});
            });
   all.must(
       "8797.threshold.no-room", "8797-07 8166-09", needs::nfs3,
-      "No Send passes the requester's receive size, even if no chunk was offered", [](trial& t) {
+      "No Send passes the requester's receive size, even if no chunk was offered", [](case_run& t) {
         requester& peer = t.connect({.meaning = {.send_size = 8192, .receive_size = 2048}});
         const std::optional<answer> got =
             peer.exchange_or_close(peer.prepare(t.files.read_call(t.files.sample.handle, 0, 3000)));
@@ -130,11 +130,11 @@ void add_private_data_cases(catalogue& all) {
   all.section("RFC 8797 4.1");
   all.must("8797.invalidate.requester-clear", "8797-06", needs::null_calls,
            "If the requester clears R, replies use plain Send",
-           [](trial& t) { t.peer().call(t.server.null(), {.reply = sizes{1024}}); });
+           [](case_run& t) { t.peer().call(t.server.null(), {.reply = sizes{1024}}); });
   all.must(
       "8797.invalidate.responder-clear", "8797-06", needs::null_calls,
       "If the responder clears R, replies use plain Send though the requester sets it",
-      [](trial& t) { connect_with_r(t, false).call(t.server.null(), {.reply = sizes{1024}}); });
+      [](case_run& t) { connect_with_r(t, false).call(t.server.null(), {.reply = sizes{1024}}); });
   all.must("8797.invalidate.own-handle", "8797-04 8797-05", needs::null_calls,
            "If both set R, a reply invalidates nothing but a handle of its own call",
            own_handle_only);

@@ -3,7 +3,7 @@
 
 #include "conform/case.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -92,18 +92,18 @@ bytes scratch::link_text(std::size_t size) {
   return text;
 }
 
-std::string scratch::path() const { return site_->chosen.export_path + '/' + site_->run_name; }
+std::string scratch::path() const { return server_->chosen.export_path + '/' + server_->run_name; }
 
-std::string scratch::new_name() { return fmt::format("{:08x}", site_->fresh()); }
+std::string scratch::new_name() { return fmt::format("{:08x}", server_->fresh()); }
 
 rpc_call scratch::name_call(std::uint32_t procedure, byte_view parent, const std::string& name) {
-  rpc_call call = site_->nfs_call(3, procedure);
+  rpc_call call = server_->nfs_call(3, procedure);
   call.opaque(parent).string(name);
   return call;
 }
 
 rpc_call scratch::create_call(const std::string& name) {
-  rpc_call call = site_->nfs_call(3, v3_create);
+  rpc_call call = server_->nfs_call(3, v3_create);
   call.opaque(directory);
   call.placeable(to_bytes(name));
   call.word(0);
@@ -119,26 +119,26 @@ rpc_call scratch::symlink_call(const std::string& name, byte_view text) {
 }
 
 rpc_call scratch::write_call(byte_view file, std::size_t offset, byte_view content) {
-  rpc_call call = site_->nfs_call(3, v3_write);
+  rpc_call call = server_->nfs_call(3, v3_write);
   call.opaque(file).hyper(offset).words({static_cast<std::uint32_t>(content.size()), 0});
   call.placeable(content);
   return call;
 }
 
 rpc_call scratch::read_call(byte_view file, std::size_t offset, std::size_t count) {
-  rpc_call call = site_->nfs_call(3, v3_read);
+  rpc_call call = server_->nfs_call(3, v3_read);
   call.opaque(file).hyper(offset).word(static_cast<std::uint32_t>(count));
   return call;
 }
 
 rpc_call scratch::readlink_call(byte_view file) {
-  rpc_call call = site_->nfs_call(3, v3_readlink);
+  rpc_call call = server_->nfs_call(3, v3_readlink);
   call.opaque(file);
   return call;
 }
 
 rpc_call scratch::readdir_call() {
-  rpc_call call = site_->nfs_call(3, v3_readdir);
+  rpc_call call = server_->nfs_call(3, v3_readdir);
   call.opaque(directory).hyper(0).hyper(0).word(inline_piece);
   return call;
 }
@@ -185,9 +185,9 @@ void scratch::require_link(requester& via, const std::string& name, byte_view ex
 }
 
 void scratch::make() {
-  root_ = site_->chosen.mount();
-  requester via(*site_, {.strict = false});
-  rpc_call call = site_->nfs_call(3, v3_fsinfo);
+  root_ = server_->chosen.mount();
+  requester via(*server_, {.strict = false});
+  rpc_call call = server_->nfs_call(3, v3_fsinfo);
   call.opaque(root_);
   answer got = via.call(call);
   require_nfs3_ok(got, "FSINFO");
@@ -196,14 +196,14 @@ void scratch::make() {
   got.results.raw(8);
   largest_transfer = std::min(largest_read, got.results.word());
 
-  call = name_call(v3_mkdir, root_, site_->run_name);
+  call = name_call(v3_mkdir, root_, server_->run_name);
   put_mode(call, 0755);
   may_exist_ = true;
   got = via.call(call);
   const std::uint32_t status = got.results.word();
   may_exist_ = status == 0;
   require_status_ok(status, "MKDIR");
-  directory = look_up(via, root_, site_->run_name);
+  directory = look_up(via, root_, server_->run_name);
 
   sample = create(via);
   for (std::size_t offset = 0; offset < sample_size; offset += inline_piece) {
@@ -235,7 +235,7 @@ std::vector<std::string> scratch::list(requester& via) {
 void scratch::unlink(requester& via, std::uint32_t procedure, byte_view parent,
                      const std::string& name) {
   std::uint32_t status = 0;
-  site_->home.wait([&] {
+  server_->tester.wait([&] {
     status = via.call(name_call(procedure, parent, name)).results.word();
     return status != v3_jukebox;
   });
@@ -245,8 +245,8 @@ void scratch::unlink(requester& via, std::uint32_t procedure, byte_view parent,
 void scratch::remove() {
   if (!may_exist_)
     return;
-  requester via(*site_, {.strict = false});
-  directory = look_up(via, root_, site_->run_name);
+  requester via(*server_, {.strict = false});
+  directory = look_up(via, root_, server_->run_name);
   if (directory.empty())
     return;
   // By listing, since a faulty server may have made other names than those it was sent.
@@ -258,7 +258,7 @@ void scratch::remove() {
     for (const std::string& name : names)
       unlink(via, v3_remove, directory, name);
   }
-  unlink(via, v3_rmdir, root_, site_->run_name);
+  unlink(via, v3_rmdir, root_, server_->run_name);
   may_exist_ = false;
 }
 

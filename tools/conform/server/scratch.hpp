@@ -22,7 +22,7 @@ public:
   [[nodiscard]] static bytes sample_bytes(std::size_t offset, std::size_t count);
   [[nodiscard]] static bytes link_text(std::size_t size = 301);
 
-  explicit scratch(site& server) : site_(&server) {}
+  explicit scratch(server_under_test& server) : server_(&server) {}
   /// Throws with the cause. Call `remove` even then.
   void make();
   /// Removes the directory with all that is in it. Throws with the cause.
@@ -58,7 +58,7 @@ private:
   /// Tries again while the server answers NFS3ERR_JUKEBOX.
   void unlink(requester& via, std::uint32_t procedure, byte_view parent, const std::string& name);
 
-  site* site_;
+  server_under_test* server_;
   bytes root_;
   bool may_exist_ = false;
 };

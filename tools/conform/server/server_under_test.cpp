@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "conform/server/site.hpp"
+#include "conform/server/server_under_test.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <random>
@@ -14,20 +14,20 @@ void rpc_call::placeable(byte_view content) {
 }
 
 // XIDs start at random, or a server's reply cache would answer for an earlier run.
-site::site(bench& where, settings given)
-    : home(where), chosen(std::move(given)),
+server_under_test::server_under_test(harness& where, settings given)
+    : tester(where), chosen(std::move(given)),
       run_name(fmt::format("rpcrdma-conform-{:08x}", std::random_device()())),
       next_(std::random_device()()) {}
 
-rpc_call site::call(std::uint32_t program, std::uint32_t version, std::uint32_t procedure,
-                    wire::auth credential) {
+rpc_call server_under_test::call(std::uint32_t program, std::uint32_t version,
+                                 std::uint32_t procedure, wire::auth credential) {
   rpc_call made;
   made.words({fresh(), 0, 2, program, version, procedure});
   made.word(static_cast<std::uint32_t>(credential.flavor)).opaque(credential.body).words({0, 0});
   return made;
 }
 
-rpc_call site::nfs_call(std::uint32_t version, std::uint32_t procedure) {
+rpc_call server_under_test::nfs_call(std::uint32_t version, std::uint32_t procedure) {
   const bytes body = system_credential("conform", 0);
   return call(nfs_program, version, procedure, {wire::auth_flavor::sys, body});
 }

@@ -3,7 +3,7 @@
 
 // The server under test, and the making of RPC calls to it.
 
-#include "conform/bench.hpp"
+#include "conform/harness.hpp"
 
 #include <functional>
 
@@ -35,9 +35,9 @@ struct rpc_call : xdr_writer {
   void set_word(std::size_t offset, std::uint32_t value) { wire::store32(&data.at(offset), value); }
 };
 
-class site {
+class server_under_test {
 public:
-  site(bench& where, settings given);
+  server_under_test(harness& where, settings given);
 
   /// These two start a call with a new XID. This one has AUTH_NONE, and the other AUTH_SYS.
   [[nodiscard]] rpc_call call(std::uint32_t program, std::uint32_t version, std::uint32_t procedure,
@@ -49,7 +49,7 @@ public:
   /// A number that this run has not used.
   [[nodiscard]] std::uint32_t fresh() noexcept { return next_++; }
 
-  bench& home;
+  harness& tester;
   settings chosen;
   const std::string run_name; ///< Differs from run to run.
 

@@ -2,7 +2,7 @@
 #include "conform/server/suite.hpp"
 
 #include "common/console.hpp"
-#include "conform/server/trial.hpp"
+#include "conform/server/case_run.hpp"
 
 #include <algorithm>
 
@@ -24,8 +24,8 @@ const std::vector<server_case>& every_case() {
 
 class suite_run {
 public:
-  suite_run(bench& home, const settings& chosen, const audience& results)
-      : server_(home, chosen), files_(server_), version4_(server_), results_(&results) {}
+  suite_run(harness& tester, const settings& chosen, const outcome_sink& results)
+      : server_(tester, chosen), files_(server_), version4_(server_), results_(&results) {}
 
   void prepare() {
     choose_version();
@@ -68,7 +68,7 @@ private:
   std::optional<transport_message> probe() {
     requester via(server_, {.strict = false});
     via.send(via.prepare(server_.null()));
-    if (const std::optional<arrival> got = via.connection().receive())
+    if (const std::optional<received_send> got = via.connection().receive())
       return decode(got->data);
     const error& cause = via.connection().failure();
     throw exception(errc::timed_out, fmt::format("{} does not answer a NULL call{}",
@@ -99,7 +99,7 @@ private:
     }
   }
 
-  void start(const server_case& which, trial& attempt) {
+  void start(const server_case& which, case_run& attempt) {
     if (which.needs != needs::null_calls && server_.chosen.export_path.empty())
       skip("it needs --export");
     try {
@@ -118,7 +118,7 @@ private:
     outcome result;
     bool connected = false;
     {
-      trial attempt(server_, files_, version4_);
+      case_run attempt(server_, files_, version4_);
       result = judge([&] { start(which, attempt); });
       connected = attempt.has_connected();
       if (result.verdict == verdict::passed)
@@ -136,10 +136,10 @@ private:
     return !lost_;
   }
 
-  site server_;
+  server_under_test server_;
   scratch files_;
   nfs4_service version4_;
-  const audience* results_;
+  const outcome_sink* results_;
   bool lost_ = false;
 };
 
@@ -152,8 +152,8 @@ std::vector<case_info> case_list() {
   return list;
 }
 
-void run_cases(bench& home, const settings& chosen, const audience& results) {
-  suite_run suite(home, chosen, results);
+void run_cases(harness& tester, const settings& chosen, const outcome_sink& results) {
+  suite_run suite(tester, chosen, results);
   try {
     suite.prepare();
   } catch (...) {
@@ -168,11 +168,11 @@ void run_cases(bench& home, const settings& chosen, const audience& results) {
   suite.clean_up();
 }
 
-void run_cases(bench& home, const settings& chosen, report& results) {
-  run_cases(home, chosen,
-            audience{std::bind_front(&report::wants, &results),
-                     std::bind_front(&report::add, &results),
-                     std::bind_front(&report::stop, &results)});
+void run_cases(harness& tester, const settings& chosen, report& results) {
+  run_cases(tester, chosen,
+            outcome_sink{std::bind_front(&report::wants, &results),
+                         std::bind_front(&report::add, &results),
+                         std::bind_front(&report::stop, &results)});
 }
 
 } // namespace rpcrdma::conform::server_mode

@@ -1,0 +1,12 @@
+# NFSv3 and MOUNT, for the programs and tests that speak them.
+include(${PROJECT_SOURCE_DIR}/cmake/rpcgen.cmake)
+
+rpcrdma_rpcgen(nfs3_xdr SOURCES nfs3.x mount3.x)
+
+add_library(nfs3_mount_client STATIC mount_client.cpp)
+target_include_directories(nfs3_mount_client PUBLIC ${PROJECT_SOURCE_DIR}/tools)
+target_link_libraries(nfs3_mount_client PUBLIC nfs3_xdr rpcrdma::static PRIVATE rpcrdma_posix fmt::fmt)
+
+add_library(nfs3_xdr_message INTERFACE)
+target_include_directories(nfs3_xdr_message INTERFACE ${PROJECT_SOURCE_DIR}/tools)
+target_link_libraries(nfs3_xdr_message INTERFACE nfs3_xdr rpcrdma_xdr_stream rpcrdma::static)
