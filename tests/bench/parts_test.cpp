@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "contenders/contenders.hpp"
 #include "load/driver.hpp"
+#include "load/host.hpp"
 #include "load/latencies.hpp"
 #include "program/results.hpp"
 #include "support/catch.hpp"
@@ -105,6 +106,21 @@ TEST_CASE("libtirpc's client and the pipelined server agree, also on a record in
   const auto server = make_service(end);
   end.address.port = server->port();
   end.kind = contender::tirpc;
+  CHECK(run_round({.load = end.load}, make_requesters(end)).measured.calls == 1);
+}
+
+TEST_CASE("each port that a comparison opens follows --allow") {
+  setup end{.kind = GENERATE(contender::library, contender::tirpc, contender::pipelined,
+                             contender::bare_socket),
+            .address = "iwarp://127.0.0.1:0",
+            .transport = {},
+            .threads = {},
+            .admission = {.allowed = cli::allow_list({"127.0.0.2"})}};
+  prepare_process();
+  const auto server = make_service(end);
+  end.address.port = server->port();
+  CHECK_THROWS(run_round({.load = end.load}, make_requesters(end)));
+  end.transport.connection.source = "127.0.0.2";
   CHECK(run_round({.load = end.load}, make_requesters(end)).measured.calls == 1);
 }
 

@@ -103,6 +103,29 @@ TEST_CASE("serve names the holder of a port that is taken") {
   CHECK_THAT(second.err, Catch::Contains("in use: process " + std::to_string(first.id())));
 }
 
+TEST_CASE("serve admits only the hosts of --allow, up to --max-connections") {
+  const std::string scheme = GENERATE("iwarp", "tcp");
+  server_process server({"rpcrdma-bench", "serve", "--listen", scheme + "://127.0.0.1:0", "--allow",
+                         "127.0.0.2", "--max-connections", "2"});
+  const auto status_from = [&](const char* source, const char* connections) {
+    return run(with({"rpcrdma-bench", "run", server.url(), "--source", source, "--connections",
+                     connections},
+                    briefly))
+        .status;
+  };
+  CHECK(status_from("127.0.0.3", "1") == 1);
+  CHECK(status_from("127.0.0.2", "2") == 0);
+  CHECK(status_from("127.0.0.2", "3") == 1);
+  // Their places are free again once the server has seen them close.
+  int attempts = 100;
+  while (status_from("127.0.0.2", "2") != 0)
+    REQUIRE(--attempts != 0);
+  CHECK(server.stop().err.find("not in --allow") != std::string::npos);
+
+  // No interface has this address, so nothing listens even without the guard.
+  check_refusal({"serve", "--listen", scheme + "://203.0.113.1:0"}, 2, "--allow");
+}
+
 TEST_CASE("compare starts its own server, and writes a page that needs nothing else") {
   const temporary_directory folder;
   const outcome done =

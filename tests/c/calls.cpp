@@ -267,11 +267,12 @@ TEST_CASE("C: a posted task wakes the descriptor, and can stop the engine") {
   REQUIRE_OK(rpcrdma_engine_descriptor(both.engine, &watched.fd));
   both.run_until([&] { return poll(&watched, 1, 0) == 0; });
 
-  const auto stop = [](void* engine) { rpcrdma_engine_stop(static_cast<rpcrdma_engine*>(engine)); };
-  rpcrdma_engine* engine = both.engine;
-  std::thread([&] { rpcrdma_engine_post(engine, stop, engine); }).join();
+  const auto stop = [](void* user) { rpcrdma_engine_stop(static_cast<rpcrdma_engine*>(user)); };
+  std::thread([&] {
+    rpcrdma_engine_post(both.engine, stop, static_cast<rpcrdma_engine*>(both.engine));
+  }).join();
   REQUIRE(poll(&watched, 1, 10'000) == 1);
-  REQUIRE_OK(rpcrdma_engine_run(engine));
+  REQUIRE_OK(rpcrdma_engine_run(both.engine));
 }
 
 TEST_CASE("C: messages share, clone and show their bytes") {

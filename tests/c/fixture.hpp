@@ -9,7 +9,9 @@
 #include <deque>
 #include <memory>
 #include <random>
+#include <stdexcept>
 #include <string>
+#include <utility>
 
 /// A C function must succeed. Its text is shown if it does not.
 #define REQUIRE_OK(call) REQUIRE(c_test::verdict(call) == "ok")
@@ -41,10 +43,14 @@ private:
 
 using binding = owned<rpcrdma_binding, rpcrdma_binding_destroy>;
 using buffer = owned<rpcrdma_buffer, rpcrdma_buffer_destroy>;
+using client = owned<rpcrdma_client, rpcrdma_client_destroy>;
 using connection = owned<rpcrdma_connection, rpcrdma_connection_destroy>;
+using context = owned<rpcrdma_context, rpcrdma_context_destroy>;
+using engine = owned<rpcrdma_engine, rpcrdma_engine_destroy>;
 using message = owned<rpcrdma_message, rpcrdma_message_destroy>;
 using reply = owned<rpcrdma_reply, rpcrdma_reply_destroy>;
 using request = owned<rpcrdma_request, rpcrdma_request_destroy>;
+using server = owned<rpcrdma_server, rpcrdma_server_destroy>;
 
 template <class Options> Options sized() {
   Options options{};
@@ -66,6 +72,7 @@ inline void count_call(void* counter) { ++*static_cast<int*>(counter); }
 struct completion {
   int times = 0;
   int code = 0;
+  std::string detail;
   bool may_have_run = false;
   reply answer;
 
@@ -73,6 +80,7 @@ struct completion {
     auto& self = *static_cast<completion*>(user);
     ++self.times;
     self.code = error != nullptr ? error->code : 0;
+    self.detail = error != nullptr ? error->detail : "ok";
     self.may_have_run = error != nullptr && error->may_have_run;
     self.answer = reply(answer);
   }
@@ -129,18 +137,36 @@ struct pair {
     REQUIRE_OK(
         rpcrdma_server_create(engine, "iwarp://127.0.0.1:0", &serving, keep, this, server.out()));
 
-    const char* url = nullptr;
-    REQUIRE_OK(rpcrdma_server_address(server, &url));
     auto calling = sized<rpcrdma_client_options>();
     calling.transport = &transport;
     calling.on_callback = keep;
     calling.user = this;
     calling.reconnect_attempts = -1;
-    REQUIRE_OK(rpcrdma_client_create(engine, url, &calling, client.out()));
+    REQUIRE_OK(rpcrdma_client_create(engine, url(), &calling, client.out()));
   }
 
   static pair& of(void* user) { return *static_cast<pair*>(user); }
-  static void keep(void* user, rpcrdma_request* call) { of(user).requests.emplace_back(call); }
+  static void keep(void* user, rpcrdma_request* call) {
+    of(user).requests.emplace_back(call);
+    if (of(user).keeping_throws)
+      throw std::runtime_error("thrown by a callback");
+  }
+
+  [[nodiscard]] const char* url() const {
+    const char* text = nullptr;
+    REQUIRE_OK(rpcrdma_server_address(server, &text));
+    return text;
+  }
+
+  /// Replaces the server and the client by ones with these options.
+  int restart(const rpcrdma_server_options* serving, const rpcrdma_client_options* calling) {
+    client.reset();
+    server.reset();
+    requests.clear();
+    const int code =
+        rpcrdma_server_create(engine, "iwarp://127.0.0.1:0", serving, keep, this, server.out());
+    return code != 0 ? code : rpcrdma_client_create(engine, url(), calling, client.out());
+  }
 
   template <class F> void run_until(const F& done) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
@@ -175,6 +201,20 @@ struct pair {
     return result.code;
   }
 
+  /// Makes a call and answers it. `result` says how it ended, also if it was refused at once.
+  int round_trip(const rpcrdma_call_options* options = nullptr) {
+    result = {};
+    if (rpcrdma_client_call(client, start_call(), options, completion::record, &result, nullptr) !=
+        0)
+      completion::record(&result, rpcrdma_last_error(), nullptr);
+    run_until([&] { return result.times > 0 || !requests.empty(); });
+    if (result.times == 0) {
+      const request received = next_request();
+      REQUIRE_OK(rpcrdma_request_reply(received, start_reply(received), nullptr, nullptr));
+    }
+    return wait();
+  }
+
   std::uint64_t count(const char* name) {
     std::uint64_t value = 0;
     REQUIRE_OK(rpcrdma_context_count(context, name, &value));
@@ -183,14 +223,15 @@ struct pair {
 
   std::string log;
   bool accepts = true;
+  bool keeping_throws = false;
   int closes = 0;
   completion result;
   connection accepted;
   std::deque<request> requests;
-  owned<rpcrdma_context, rpcrdma_context_destroy> context;
-  owned<rpcrdma_engine, rpcrdma_engine_destroy> engine;
-  owned<rpcrdma_server, rpcrdma_server_destroy> server;
-  owned<rpcrdma_client, rpcrdma_client_destroy> client;
+  c_test::context context;
+  c_test::engine engine;
+  c_test::server server;
+  c_test::client client;
 };
 
 } // namespace c_test

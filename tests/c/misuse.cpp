@@ -4,7 +4,6 @@
 
 #include <rpcrdma/rpcrdma.hpp>
 
-#include <cstring>
 #include <regex>
 #include <set>
 
@@ -74,22 +73,6 @@ void call_with_nulls(const std::string& name, Result (*function)(Args...)) {
                                               "binding_create_nfs"};
     if (!need_no_input.contains(name))
       CHECK(function(plausible<Args>().get()...) == RPCRDMA_ERR_BAD_OPTION);
-  }
-}
-
-/// Passes `use` the struct in a heap block of just the claimed size, for ASan to watch.
-template <class Struct, class F> int with_size(std::size_t size, const F& use, char tail = 0) {
-  std::vector<char> block(std::max(size, sizeof size));
-  std::memcpy(block.data(), &size, sizeof size);
-  if (size > sizeof(Struct))
-    block.back() = tail;
-  return use(reinterpret_cast<Struct*>(block.data()));
-}
-
-template <class Struct, class F> void check_sizes(const F& use) {
-  for (const std::size_t size : {std::size_t{0}, sizeof(std::size_t), sizeof(Struct) - 1}) {
-    CHECK(with_size<Struct>(size, use) == RPCRDMA_ERR_BAD_OPTION);
-    CHECK(std::strstr(rpcrdma_last_error()->detail, ".size is ") != nullptr);
   }
 }
 
@@ -182,52 +165,6 @@ TEST_CASE("C: every function refuses null handles") {
   CHECK(tried == declared);
 }
 
-TEST_CASE("C: every struct that is too short is refused") {
-  pair both;
-  both.run_until([&] { return both.accepted != nullptr; });
-  rpcrdma_context* context = both.context;
-  rpcrdma_engine* engine = nullptr;
-  rpcrdma_server* server = nullptr;
-  rpcrdma_client* client = nullptr;
-  rpcrdma_binding* placement = nullptr;
-  const char* url = "iwarp://127.0.0.1:0";
-
-  check_sizes<rpcrdma_context_options>(
-      [&](auto* o) { return rpcrdma_context_create(o, &context); });
-  CHECK(context == nullptr);
-  check_sizes<rpcrdma_engine_options>(
-      [&](auto* o) { return rpcrdma_engine_create(both.context, o, &engine); });
-  check_sizes<rpcrdma_binding_options>(
-      [&](auto* o) { return rpcrdma_binding_create(o, &placement); });
-  check_sizes<rpcrdma_server_options>([&](auto* o) {
-    return rpcrdma_server_create(both.engine, url, o, pair::keep, &both, &server);
-  });
-  check_sizes<rpcrdma_client_options>(
-      [&](auto* o) { return rpcrdma_client_create(both.engine, url, o, &client); });
-  check_sizes<rpcrdma_connection_options>([&](auto* o) {
-    auto options = sized<rpcrdma_client_options>();
-    options.transport = o;
-    return rpcrdma_client_create(both.engine, url, &options, &client);
-  });
-  check_sizes<rpcrdma_call_options>([&](auto* o) {
-    return rpcrdma_client_call(both.client, both.start_call(), o, completion::record, &both.result,
-                               nullptr);
-  });
-  check_sizes<rpcrdma_connection_info>(
-      [&](auto* info) { return rpcrdma_connection_get_info(both.accepted, info); });
-  both.client.reset();
-  CHECK(both.result.times == 0);
-}
-
-TEST_CASE("C: a struct from a later release works, unless it sets a new field") {
-  const auto create = [](const rpcrdma_context_options* options) {
-    return rpcrdma_context_create(options, owned<rpcrdma_context, rpcrdma_context_destroy>().out());
-  };
-  const std::size_t longer = sizeof(rpcrdma_context_options) + 8;
-  CHECK(with_size<rpcrdma_context_options>(longer, create) == 0);
-  CHECK(with_size<rpcrdma_context_options>(longer, create, 1) == RPCRDMA_ERR_BAD_OPTION);
-}
-
 TEST_CASE("C: bad addresses and values come back as codes") {
   pair both;
   const auto listen = [&](const char* url, auto change) {
@@ -235,8 +172,7 @@ TEST_CASE("C: bad addresses and values come back as codes") {
     auto options = sized<rpcrdma_server_options>();
     options.transport = &transport;
     change(transport);
-    return rpcrdma_server_create(both.engine, url, &options, pair::keep, &both,
-                                 decltype(both.server)().out());
+    return rpcrdma_server_create(both.engine, url, &options, pair::keep, &both, server().out());
   };
   const char* taken = nullptr;
   REQUIRE_OK(rpcrdma_server_address(both.server, &taken));

@@ -6,7 +6,7 @@
 #include "campaign/scenario.hpp"
 #include "support/catch.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <csignal>

@@ -6,13 +6,15 @@
 namespace rpcrdma::campaign {
 
 scenario::scenario(std::uint64_t seed, tally& seen)
-    : random_(seed), hosts_{seed,
-                            {.windows = !one_in(5),
-                             .send_with_invalidate = !one_in(5),
-                             .sink_needs_remote_rights = one_in(5),
-                             .queue_depth = one_in(3) ? 8U : 32U},
-                            any_budget(),
-                            any_budget()},
+    : random_(seed),
+      hosts_{seed,
+             {.windows = !one_in(5),
+              .send_with_invalidate = !one_in(5),
+              .sink_needs_remote_rights = one_in(5),
+              .queue_depth = one_in(3) ? 8U : 32U,
+              .flushing = one_in(2) ? sim::flushing::at_once : sim::flushing::some_polls_later},
+             any_budget(),
+             any_budget()},
       seen_(&seen), book_(hosts_.network, seen) {}
 
 std::string scenario::run() {

@@ -28,7 +28,7 @@ struct exported_folder {
 
   temporary_directory folder;
   server_process server{{"nfs3_server", "--export", folder.path(), "--listen",
-                         "iwarp://127.0.0.1:0", "--mount-port", "0"}};
+                         "iwarp://127.0.0.1:0", "--mount-port", "0", "--no-root-squash"}};
   std::string mount_port = server.wait_for_line("mount service on tcp://127.0.0.1:");
 };
 
@@ -143,6 +143,14 @@ TEST_CASE("--pcap holds whole IP packets, with an MPA frame at the start of each
   }
   CHECK(requests == 2); // The first look at the server, and the case.
   CHECK(null_calls == 2);
+}
+
+TEST_CASE("a number out of range is refused by its option's name") {
+  for (const char* flag : {"--timeout", "--mount-port", "--program", "--program-version"})
+    for (const char* value : {"-1", "4294967296", "nan", "inf"})
+      check_refused(conform_server({"--list", flag, value}), 2, flag);
+  for (const char* flag : {"--timeout", "--mount-port"})
+    check_refused(conform_server({"--list", flag, "0"}), 2, flag);
 }
 
 TEST_CASE("bad input to conform server is refused with its cause") {

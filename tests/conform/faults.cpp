@@ -154,7 +154,7 @@ mock_run run_on(mock_server& server, conform::duration settle,
                 const std::function<behaviour(std::string_view)>& choose) {
   conform::server_mode::settings chosen = server.settings();
   chosen.settle = settle;
-  conform::bench home({.timeout = 30});
+  conform::harness tester({.timeout = 30});
   mock_run result;
   const auto wants = [&](std::string_view id) {
     server.behave(choose(id));
@@ -164,7 +164,7 @@ mock_run run_on(mock_server& server, conform::duration settle,
     result.outcomes.emplace(id, std::move(how));
   };
   const auto stop = [&](std::string reason) { result.stops.push_back(std::move(reason)); };
-  conform::server_mode::run_cases(home, chosen, {wants, add, stop});
+  conform::server_mode::run_cases(tester, chosen, {wants, add, stop});
   return result;
 }
 

@@ -23,18 +23,18 @@ public:
     };
   }
 
-  url listen() { return bench_.listen("iwarp://127.0.0.1:0"); }
+  url listen() { return harness_.listen("iwarp://127.0.0.1:0"); }
 
   void run() {
     const auto has_work = [this] {
-      return owner_->stopping_ || bench_.has_caller() ||
+      return owner_->stopping_ || harness_.has_connect_request() ||
              std::ranges::any_of(connections_,
                                  [](auto& each) { return !each.via->waiting().empty(); });
     };
     while (!owner_->stopping_ && !dead_) {
-      bench_.wait(has_work);
+      harness_.wait(has_work);
       how_ = owner_->current();
-      if (bench_.has_caller())
+      if (harness_.has_connect_request())
         accept();
       for (connection& each : connections_)
         if (!each.via->waiting().empty())
@@ -85,7 +85,7 @@ private:
     // 8 KiB each way.
     conform::bytes ours =
         conform::xdr_writer().words({0xf6ab0e18, 0x01000707 | (flags << 16U)}).data;
-    connection& made = connections_.emplace_back(connection{bench_.accept({std::move(ours)})});
+    connection& made = connections_.emplace_back(connection{harness_.accept({std::move(ours)})});
     made.peer = understand(made.via->peer_private_data());
     if (is(fault::shares_threshold))
       for (connection& each : connections_)
@@ -222,7 +222,7 @@ private:
   }
 
   mock_server* owner_;
-  conform::bench bench_;
+  conform::harness harness_;
   mock_nfs nfs_;
   behaviour how_;
   std::list<connection> connections_;

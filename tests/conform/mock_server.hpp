@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "conform/server/site.hpp"
+#include "conform/server/server_under_test.hpp"
 #include "fault.hpp"
 
 #include <atomic>

@@ -226,4 +226,11 @@ TEST_CASE("a mistake on the command line is named") {
              Contains("rdma://"));
   CHECK_THAT(refusal(conform({"--only", "nothing"})), Contains("no case"));
   CHECK_THAT(refusal(conform({"--run", ""})), Contains("--run"));
+  CHECK_THAT(refusal(conform({"--allow", "everyone"})), Contains("--allow"));
+  for (const char* flag : {"--timeout", "--run-timeout", "--wait"})
+    for (const char* value : {"0", "-1", "nan", "inf", "1e300"})
+      CHECK_THAT(refusal(conform({flag, value})), Contains(flag));
+  for (const char* value : {"-1", "65536", "nan"})
+    CHECK_THAT(refusal({"rpcrdma", "conform", "client", "--mount-port", value}),
+               Contains("--mount-port"));
 }

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // `rpcrdma doctor` as a user runs it, towards servers on loopback.
 
-#include "engine/descriptor.hpp"
 #include "fabric/verbs/installation.hpp"
+#include "posix/descriptor.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <future>
@@ -46,9 +46,9 @@ bool has_words(const nlohmann::json& part, std::string_view words) {
 }
 
 struct patient {
-  explicit patient(request_handler handler)
-      : responder(driver, "iwarp://127.0.0.1:0", std::move(handler),
-                  {.transport = {.inline_size = 2048}}) {}
+  explicit patient(request_handler handler,
+                   server_options options = {.transport = {.inline_size = 2048}})
+      : responder(driver, "iwarp://127.0.0.1:0", std::move(handler), std::move(options)) {}
 
   nlohmann::json examined(command flags = {}) {
     flags.push_back(responder.address().to_string());
@@ -73,14 +73,14 @@ struct tcp_stranger {
 
   void greet() {
     constexpr std::string_view banner = "SSH-2.0-stranger, which has a long banner\r\n";
-    if (detail::descriptor accepted(::accept(door.get(), nullptr, nullptr)); accepted) {
+    if (posix::descriptor accepted(::accept(door.get(), nullptr, nullptr)); accepted) {
       ::send(accepted.get(), banner.data(), banner.size(), MSG_NOSIGNAL);
       guest = std::move(accepted);
     }
   }
 
-  detail::descriptor door{::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-  detail::descriptor guest;
+  posix::descriptor door{::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  posix::descriptor guest;
   endpoint address;
 };
 
@@ -147,8 +147,30 @@ TEST_CASE("the step that fails is named") {
   }
 }
 
+TEST_CASE("a server that is running but refuses is not one to be started") {
+  nlohmann::json report;
+  SECTION("it is full") {
+    patient full([](request) {}, {.max_connections = 1});
+    const client first(full.driver, full.responder.address());
+    for (int turns = 0; turns < 2000 && !first.connection().is_open(); ++turns)
+      full.driver.run_once(std::chrono::milliseconds(10));
+    REQUIRE(first.connection().is_open());
+    report = full.examined({"-W", "20"});
+    CHECK(has_words(report.at("findings"), "the server is full"));
+    CHECK(has_words(report.at("findings"), "--max-connections"));
+  }
+  SECTION("it does not allow this client") {
+    const auto nobody = [](const endpoint&) -> engine* { return nullptr; };
+    report = patient([](request) {}, {.on_accept = nobody}).examined({"-W", "20"});
+    CHECK(has_words(report.at("findings"), "whether it allows 127.0.0.1"));
+    CHECK_FALSE(has_words(report.at("findings"), "is full"));
+  }
+  CHECK(report.at("failed_step") == "connect");
+  CHECK_FALSE(has_words(report.at("findings"), "Start the server"));
+}
+
 TEST_CASE("on a machine with no device, doctor says how to add rxe or to use iwarp://") {
-  if (fabric::verbs::has_devices("/"))
+  if (fabric::verbs::has_devices())
     return skip("this machine has an RDMA device");
   const outcome result = run({"rpcrdma", "doctor"});
   CAPTURE(result.out, result.err);

@@ -2,7 +2,7 @@
 // The checks of a machine, on made-up system trees. Their files have the layout of Debian 12's.
 
 #include "doctor/checks.hpp"
-#include "engine/descriptor.hpp"
+#include "posix/descriptor.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
 
@@ -112,10 +112,10 @@ public:
                                .active_mtu = [this](auto&&...) { return ++verbs_calls, mtu; },
                                .try_mode =
                                    [this](const std::string&, registration mode) {
-                                     ++trials;
+                                     ++echoes;
                                      const auto used =
                                          mode == registration::automatic ? picked : mode;
-                                     return doctor::trial{failures[used], "mlx5_0", used};
+                                     return doctor::echo_result{failures[used], "mlx5_0", used};
                                    }};
     doctor::report out = doctor::examine(host, {});
     std::erase_if(out.checks,
@@ -152,7 +152,7 @@ public:
   registration picked = registration::window;
   std::map<registration, error> failures;
   int verbs_calls = 0;
-  int trials = 0;
+  int echoes = 0;
 
 private:
   temporary_directory top_;
@@ -162,7 +162,7 @@ private:
 
 TEST_CASE_METHOD(made_up, "a healthy machine has no findings, and both modes are tried") {
   CHECK(said().empty());
-  CHECK(trials == 2);
+  CHECK(echoes == 2);
   CHECK(said(verdict::note).empty());
   CHECK(said(verdict::ok).find("in mode window, which auto picks") != std::string::npos);
 }
@@ -170,7 +170,7 @@ TEST_CASE_METHOD(made_up, "a healthy machine has no findings, and both modes are
 TEST_CASE_METHOD(made_up, "with no device, doctor offers rxe and iwarp://, and enters no module") {
   remove("sys");
   says({"no RDMA device", "iwarp://", "rdma link add rxe0 type rxe netdev ens1"});
-  CHECK(verbs_calls + trials == 0);
+  CHECK(verbs_calls + echoes == 0);
 }
 
 TEST_CASE_METHOD(made_up, "an adapter without its RDMA driver is named") {
@@ -220,7 +220,7 @@ TEST_CASE_METHOD(made_up, "what keeps rdma_ucm from loading is named") {
     put("proc/sys/kernel/modules_disabled", "1\n");
     says({"kernel.modules_disabled"});
   }
-  CHECK(trials == 0);
+  CHECK(echoes == 0);
 }
 
 TEST_CASE_METHOD(made_up, "modules from mixed sources are named") {
@@ -292,7 +292,7 @@ TEST_CASE_METHOD(made_up, "the kernel log's refusals of RDMA modules are quoted"
 TEST_CASE_METHOD(made_up, "a device without a provider is named, and not tried") {
   provided.clear();
   says({"no userspace provider for mlx5_0", "ibverbs-providers"});
-  CHECK(trials == 0);
+  CHECK(echoes == 0);
 }
 
 TEST_CASE_METHOD(made_up, "each node is compared with sysfs") {
@@ -304,11 +304,11 @@ TEST_CASE_METHOD(made_up, "each node is compared with sysfs") {
   SECTION("another device, or a plain file") {
     link_node("rdma_cm", GENERATE("/dev/null", "/proc/version"));
     says({"/dev/infiniband/rdma_cm is not character device 1:5", "rm /dev/infiniband/rdma_cm"});
-    CHECK(trials == 0);
+    CHECK(echoes == 0);
   }
   SECTION("permissions") {
     // A pseudo-terminal is a character device whose mode any user can set.
-    const detail::descriptor terminal(::posix_openpt(O_RDWR | O_NOCTTY));
+    const posix::descriptor terminal(::posix_openpt(O_RDWR | O_NOCTTY));
     if (!terminal || ::unlockpt(terminal.get()) != 0)
       return skip("this machine has no pseudo-terminals");
     const std::string path = ::ptsname(terminal.get());

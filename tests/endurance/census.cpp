@@ -3,12 +3,13 @@
 
 #include "support/process.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <filesystem>
 #include <sstream>
 
@@ -31,7 +32,20 @@ constexpr std::array<figure, 11> figures{{{"heap", &census::heap},
                                           {"mr", &census::mr},
                                           {"ctx", &census::ctx}}};
 
+/// glibc keeps up to 7 freed blocks of each small size for the thread, and counts them as in use. A
+/// leak could draw on those unseen, so every census is taken with that cache full.
+void fill_malloc_cache() {
+  for (std::size_t size = 24; size <= 1032; size += 16) {
+    std::array<void* volatile, 16> blocks{};
+    for (auto& each : blocks)
+      each = std::malloc(size);
+    for (void* each : blocks)
+      std::free(each);
+  }
+}
+
 void count_memory(census& found, std::initializer_list<const context*> pools) {
+  fill_malloc_cache();
   const struct mallinfo2 heap = ::mallinfo2();
   found.heap = static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
   std::istringstream(read_file("/proc/self/statm")) >> found.mapped >> found.resident;
@@ -83,6 +97,28 @@ std::string growth(std::span<const census> early, std::span<const census> late,
     const std::int64_t after = std::ranges::min(late, {}, value).*value;
     if (after - before > allowed.*value)
       findings += fmt::format("{} grew from {} to {}\n", name, before, after);
+  }
+  return findings;
+}
+
+std::string repeated_growth(std::span<const census> run, int allowed) {
+  // malloc may give a block a few bytes more one time than another.
+  constexpr std::int64_t jitter = 64;
+  std::string findings;
+  for (const auto& [name, value] :
+       {figure{"heap", &census::heap}, figure{"mapped", &census::mapped}}) {
+    int rises = 0;
+    std::int64_t level = run.front().*value;
+    for (std::size_t from = 1; from < run.size(); ++from) {
+      const std::int64_t lasting = std::ranges::min(run.subspan(from), {}, value).*value;
+      if (lasting > level + jitter) {
+        ++rises;
+        level = lasting;
+      }
+    }
+    if (rises > allowed)
+      findings +=
+          fmt::format("{} rose {} times, from {} to {}\n", name, rises, run.front().*value, level);
   }
   return findings;
 }

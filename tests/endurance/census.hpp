@@ -47,4 +47,8 @@ struct census {
   return growth({&early, 1}, {&late, 1}, allowed);
 }
 
+/// Names each figure of memory that rose more than `allowed` times in `run`, and never came back
+/// down. That tells a leak of a few bytes from a cache, which soon stops. Empty if there is none.
+[[nodiscard]] std::string repeated_growth(std::span<const census> run, int allowed);
+
 } // namespace rpcrdma::test

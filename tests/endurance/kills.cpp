@@ -130,8 +130,9 @@ TEST_CASE("nfs3_server is killed under load, starts again, and has lost no write
   INFO(address.to_string());
   mounted folder;
   folder.address = address.to_string();
+  folder.server_flags.insert(folder.server_flags.end(), {"--allow", address.host});
   folder.restart();
-  folder.reconnect();
+  folder.connect_to(folder.address);
   const std::string first_address = folder.address;
 
   rpcrdma::context memory;

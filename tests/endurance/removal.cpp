@@ -6,7 +6,7 @@
 #include "support/process.hpp"
 #include "traffic.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <future>

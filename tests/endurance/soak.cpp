@@ -9,7 +9,7 @@
 #include "support/process.hpp"
 #include "traffic.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <iostream>

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "contract.hpp"
 
-#include <iostream>
-
 namespace rpcrdma::test {
 namespace {
 
@@ -146,7 +144,7 @@ TEST_CASE("a disconnect is reported once, after the Sends that came before it", 
 TEST_CASE("a client may give up at any point of the handshake", "[contract]") {
   FOR_EACH_FABRIC(fabric);
   if (!fabric.cancels_connect) {
-    std::cout << "skipped: giving up a connect on " << fabric.name << ", where the kernel waits\n";
+    skip("giving up a connect on " + fabric.name + ", where the kernel waits");
     return;
   }
   testbed bed(fabric);
@@ -156,13 +154,15 @@ TEST_CASE("a client may give up at any point of the handshake", "[contract]") {
     start_connect(bed, hasty, door.port());
     hasty.pair.reset();
   } else {
-    std::cout << "skipped: leaving at once on " << fabric.name << ", which ends siw's listener\n";
+    skip("leaving at once on " + fabric.name + ", which ends siw's listener");
   }
 
   raw_peer impatient;
   start_connect(bed, impatient, door.port());
   REQUIRE(bed.run_until([&] { return !door.requests.empty(); }));
   impatient.pair.reset();
+  if (!fabric.outlives_early_close) // Linux can crash if siw meets the close during the accept.
+    bed.run_for(std::chrono::milliseconds(200));
   raw_peer server;
   server.pair = door.requests.front()->accept(
       bed.server.loop(), fabric.configure<fabric::queue_pair_options>(), server);

@@ -101,6 +101,30 @@ TEST_CASE("a Write places its bytes, and no others, before a later Send", "[cont
   await_completions(bed, link.server, 8);
 }
 
+TEST_CASE("a Write's source may be reused once a later Send has completed",
+          "[contract][transfer]") {
+  FOR_EACH_FABRIC(fabric);
+  testbed bed(fabric);
+  raw_connection link(bed);
+  const byte_string data = patterned(16'384, 1);
+  const buffer target = filled(bed.client, patterned(data.size(), 2));
+  const buffer source = filled(bed.server, data);
+  const wire::segment whole = offer(bed, link, target, use::remote_write);
+  const std::size_t completions = link.server.completions;
+  const std::size_t arrivals = link.client.received.size();
+  link.server.pair->write(link.server.pin(source, use::local), 0, whole, nullptr);
+  link.server.send(patterned(4));
+
+  // On iWARP both complete while the peer's socket still holds them.
+  const auto is_complete = [&] { return link.server.completions > completions; };
+  for (int tries = 0; tries < 100 && !bed.network && !is_complete(); ++tries)
+    bed.server.engine.run_once(std::chrono::milliseconds(10));
+  REQUIRE(bed.run_until(is_complete));
+  std::ranges::fill(source.bytes(), std::byte{0});
+  REQUIRE(bed.run_until([&] { return link.client.received.size() > arrivals; }));
+  CHECK(same_bytes(target.bytes(), data));
+}
+
 TEST_CASE("a Read fetches its bytes, and touches no others", "[contract][transfer]") {
   FOR_EACH_FABRIC(fabric);
   testbed bed(fabric);

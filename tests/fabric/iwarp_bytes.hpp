@@ -6,7 +6,7 @@
 
 #include "support/fabric_fixture.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>

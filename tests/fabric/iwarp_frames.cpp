@@ -272,5 +272,34 @@ TEST_CASE("work leaves as the RFCs lay it out, however little the socket takes",
   }
 }
 
+TEST_CASE("with CRCs, no TCP segment ends inside a trailer", "[iwarp]") {
+  const std::size_t mss = GENERATE(1448U, 1231U, 65483U);
+  const byte_string data(200'000);
+  iwarp::transmitter out;
+  out.use_crc(true);
+  out.set_mss(mss);
+  // Each pair brings the second Write's trailer a little further across the end of a segment.
+  for (std::size_t first = mss - 80; first < mss - 20; ++first) {
+    for (std::size_t second = 0; second < 4; ++second) {
+      for (const std::size_t size : {first, second, 2 * mss})
+        out.write(std::span(data).first(size), wire::remote_key{1}, 0, nullptr);
+      while (!out.idle()) {
+        std::array<iovec, 64> room{};
+        byte_string batch;
+        for (const iovec& piece : out.gather(room, SIZE_MAX)) {
+          const auto* bytes = static_cast<const std::byte*>(piece.iov_base);
+          batch.insert(batch.end(), bytes, bytes + piece.iov_len);
+        }
+        out.advance(batch.size());
+        for (std::size_t at = 0; at < batch.size();) {
+          const std::size_t trailer = at + 2 + (wire::load32(&batch[at]) >> 16U);
+          at = wire::padded(trailer) + 4;
+          REQUIRE(trailer / mss == (at - 1) / mss);
+        }
+      }
+    }
+  }
+}
+
 } // namespace
 } // namespace rpcrdma::test

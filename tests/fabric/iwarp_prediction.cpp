@@ -3,7 +3,7 @@
 
 #include "iwarp_bytes.hpp"
 
-#include "fabric/iwarp/forecast.hpp"
+#include "fabric/iwarp/response_prediction.hpp"
 
 #include <random>
 
@@ -44,7 +44,7 @@ struct long_read final : iwarp::receiver_events, fabric::completion {
         fill(to.staged.data(), to.staged.size());
         in.commit(to, count);
       } else {
-        iwarp::forecast guess(in, staging);
+        iwarp::response_prediction guess(in, staging);
         for (const iovec& piece : guess.pieces())
           fill(piece.iov_base, piece.iov_len);
         wrong_guesses += guess.commit(count) ? 0U : 1U;

@@ -3,9 +3,9 @@
 // iWARP: the MPA handshake from a socket, and then FPDUs through the receiver. The same stream is
 // taken in twice, in different pieces, and has to do the same both times.
 
-#include "fabric/iwarp/forecast.hpp"
 #include "fabric/iwarp/handshake.hpp"
 #include "fabric/iwarp/receiver.hpp"
+#include "fabric/iwarp/response_prediction.hpp"
 #include "fuzz/fuzzer.hpp"
 
 #include <sys/socket.h>
@@ -30,8 +30,8 @@ byte_string scripted_mpa(input& in, iwarp::mpa_kind kind) {
 std::optional<iwarp::mpa_frame> read_mpa(iwarp::mpa_kind kind, byte_view bytes, std::size_t cut) {
   std::array<int, 2> ends{};
   require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "no socket pair");
-  const detail::descriptor ours(ends[0]);
-  const detail::descriptor theirs(ends[1]);
+  const posix::descriptor ours(ends[0]);
+  const posix::descriptor theirs(ends[1]);
   iwarp::mpa_reader reader(kind);
   iwarp::mpa_frame frame;
   auto progress = iwarp::mpa_reader::progress::waiting;
@@ -100,11 +100,11 @@ public:
       reads_.post(sinks_.emplace_back(size), {wire::remote_key{9}, size, 0}, this);
   }
 
-  void take_in(byte_view stream, std::size_t piece_size, bool forecasts) {
+  void take_in(byte_view stream, std::size_t piece_size, bool predicts) {
     alignas(64) static std::array<std::byte, iwarp::receiver::staging_size> staging;
     for (input rest(stream); !rest.empty() && !ended_;) {
-      if (forecasts && !in_.unannounced().empty()) {
-        iwarp::forecast guess(in_, staging);
+      if (predicts && !in_.unannounced().empty()) {
+        iwarp::response_prediction guess(in_, staging);
         input arrived(rest.take(guess.size()));
         std::size_t count = 0;
         for (const iovec& each : guess.pieces()) {

@@ -6,7 +6,7 @@
 
 #include "fuzz/fuzzer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstdlib>

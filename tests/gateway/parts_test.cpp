@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The gateway's parts that need no process.
 
+#include "common/network.hpp"
 #include "gateway/call_budget.hpp"
-#include "gateway/network.hpp"
+#include "gateway/proxy_header.hpp"
 #include "gateway/record_marking.hpp"
 #include "gateway/rig.hpp"
 #include "support/catch.hpp"
@@ -92,7 +93,7 @@ TEST_CASE("a stream that cannot be RPC is found out at once") {
 
 TEST_CASE("a range holds its own addresses and no others") {
   const auto holds = [](const char* range, const char* host) {
-    return gateway::network(range).contains(at(host));
+    return cli::network(range).contains(at(host));
   };
   CHECK(holds("192.0.2.0/25", "192.0.2.127"));
   CHECK_FALSE(holds("192.0.2.0/25", "192.0.2.128"));
@@ -112,26 +113,26 @@ TEST_CASE("a range holds its own addresses and no others") {
   for (const char* bad : {"", "/8", "192.0.2", "192.0.2.0/", "192.0.2.0/33", "192.0.2.0/-1",
                           "192.0.2.0/8x", "::/129", "::ffff:192.0.2.0/24", "localhost"}) {
     CAPTURE(bad);
-    CHECK_THROWS_AS(gateway::network(bad), exception);
+    CHECK_THROWS_AS(cli::network(bad), exception);
   }
 }
 
 TEST_CASE("only loopback addresses count as loopback") {
   for (const char* host : {"127.0.0.1", "127.9.9.9", "[::1]", "[::ffff:127.0.0.1]"})
-    CHECK(gateway::is_loopback(at(host)));
+    CHECK(cli::is_loopback(at(host)));
   for (const char* host : {"0.0.0.0", "[::]", "192.0.2.1", "[2001:db8::1]"})
-    CHECK_FALSE(gateway::is_loopback(at(host)));
+    CHECK_FALSE(cli::is_loopback(at(host)));
 }
 
 TEST_CASE("the PROXY header is laid out as version 2 has it") {
   const auto header = [](const char* client, const char* listener) {
-    const auto bytes = gateway::proxy_header(at(client), at(listener));
+    const auto bytes = gateway::proxy_header(at(client), 258, at(listener));
     return std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   };
   const std::string signature = words({0x0d0a0d0a, 0x000d0a51, 0x5549540a});
-  CHECK(header("192.0.2.9:258", "192.0.2.1:20049") ==
+  CHECK(header("192.0.2.9:5", "192.0.2.1:20049") ==
         signature + words({0x2111000c, 0xc0000209, 0xc0000201, 0x01024e51}));
-  CHECK(header("[2001:db8::9]:258", "[2001:db8::1]:20049") ==
+  CHECK(header("[2001:db8::9]:5", "[2001:db8::1]:20049") ==
         signature + words({0x21210024, 0x20010db8, 0, 0, 9, 0x20010db8, 0, 0, 1, 0x01024e51}));
 }
 

@@ -3,6 +3,7 @@
 
 #include <rpcrdma/nfs.hpp>
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -182,10 +183,12 @@ std::string rig::next_record(tcp_peer& peer) {
   return record;
 }
 
-tcp_peer& rig::dial(const url& address) {
+tcp_peer& rig::dial(const url& address, bool from_reserved_port) {
   const endpoint target = address.resolve().front();
   const int socket = checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket");
   tcp_peer& peer = peers.emplace_back(socket);
+  if (from_reserved_port)
+    checked(::bindresvport(socket, nullptr), "bindresvport");
   checked(::connect(socket, target.data(), target.size()), "connect");
   return peer;
 }
@@ -256,7 +259,9 @@ tcp_peer& rdma_to_tcp::accept() {
   return peers.emplace_back(socket);
 }
 
-tcp_to_rdma::tcp_to_rdma(const command& options, std::uint32_t credits) {
+tcp_to_rdma::tcp_to_rdma(command options, std::uint32_t credits, bool insecure) {
+  if (insecure)
+    options.emplace_back("--insecure");
   responder.emplace(
       driver, "iwarp://127.0.0.1:0", [this](request call) { requests.push_back(std::move(call)); },
       server_options{.transport = {.credits = credits, .binding = nfs_binding()},

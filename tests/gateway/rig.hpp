@@ -72,8 +72,8 @@ public:
   /// Drives them until nothing has happened for a tenth of a second.
   void until_quiet();
   std::string next_record(tcp_peer& peer);
-  /// Connects to a URL's port on loopback.
-  tcp_peer& dial(const url& address);
+  /// Connects to a URL's port on loopback. Only root can do so from a reserved port.
+  tcp_peer& dial(const url& address, bool from_reserved_port = false);
   /// Sends SIGTERM, and drives the peers until the gateway has ended.
   outcome stop();
   void terminate();
@@ -127,7 +127,7 @@ private:
 /// TCP clients, the gateway, and an RDMA server.
 class tcp_to_rdma : public rig {
 public:
-  explicit tcp_to_rdma(const command& options = {}, std::uint32_t credits = 64);
+  explicit tcp_to_rdma(command options = {}, std::uint32_t credits = 64, bool insecure = true);
 
   tcp_peer& connect() { return dial(gateway->url()); }
   request next_request();

@@ -4,6 +4,8 @@
 #include "gateway/rig.hpp"
 #include "support/catch.hpp"
 
+#include <unistd.h>
+
 #include <vector>
 
 namespace rpcrdma::test {
@@ -305,6 +307,52 @@ TEST_CASE("--metrics serves the counters in Prometheus text form") {
   CHECK(occurrences(page, " gauge\nrpcrdma_gateway_connections 1\n") == 1);
 }
 
+TEST_CASE("to RDMA: by default a client has to come from a reserved port") {
+  tcp_to_rdma lab({}, 64, /*insecure=*/false);
+  tcp_peer& unprivileged = lab.connect();
+  unprivileged.send(null_call(1));
+  lab.until([&] { return unprivileged.hung_up; });
+  CHECK(lab.requests.empty());
+
+  if (geteuid() == 0) {
+    lab.dial(lab.gateway->url(), /*from_reserved_port=*/true).send(null_call(2));
+    request call = lab.next_request();
+    CHECK(call.header().xid == 2);
+    call.reply(message_of(accepted_reply(2)));
+  } else {
+    skip("a reserved port needs root");
+  }
+  const outcome end = lab.stop();
+  CHECK(end.counter("gateway_refused") == 1);
+  CHECK(occurrences(end.err, "--insecure") == 1);
+}
+
+TEST_CASE("a flood of refused clients is counted, and only its start is logged") {
+  constexpr std::size_t flood = 400;
+  tcp_to_rdma lab({"--allow", "127.0.0.9"});
+  for (std::size_t count = 0; count < flood; ++count) {
+    const tcp_peer& refused = lab.connect();
+    lab.until([&] { return refused.hung_up; });
+    lab.peers.clear();
+  }
+  const outcome end = lab.stop();
+  const std::size_t logged = occurrences(end.err, "not in --allow");
+  CHECK(end.counter("gateway_refused") == flood);
+  CHECK((logged >= 100 && logged < flood / 2));
+  CHECK(end.counter("log_lines_dropped") == flood - logged);
+  CHECK(occurrences(end.err, "more refusals were not logged") >= 1);
+}
+
+TEST_CASE("idle connections to --metrics hold only a few descriptors") {
+  tcp_to_rdma lab({"--metrics", "0"});
+  const std::string page = lab.gateway->wait_for_line("metrics on http");
+  for (int count = 0; count < 40; ++count)
+    lab.dial("tcp" + page);
+  lab.until([&] { return lab.peers.back().hung_up; });
+  lab.until_quiet();
+  CHECK(std::ranges::count(lab.peers, false, &tcp_peer::hung_up) == 32);
+}
+
 TEST_CASE("a command line that cannot work is a usage error that names the cause") {
   const auto refuses = [](const char* listen, const char* to, const command& more,
                           const char* cause) {
@@ -328,6 +376,7 @@ TEST_CASE("a command line that cannot work is a usage error that names the cause
   refuses("iwarp://127.0.0.1:0", tcp, {"--stall-timeout", "0"}, "--stall-timeout");
   refuses("tcp://127.0.0.1:0", rdma, {"--proxy-protocol"}, "--proxy-protocol");
   refuses("tcp://127.0.0.1:0", rdma, {"--reserved-port"}, "--reserved-port");
+  refuses("iwarp://127.0.0.1:0", tcp, {"--insecure"}, "--insecure");
 }
 
 } // namespace rpcrdma::test

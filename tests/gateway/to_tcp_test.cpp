@@ -185,20 +185,24 @@ TEST_CASE("to TCP: --allow turns other peers away at connect") {
   CHECK(occurrences(lab.stop().err, "not in --allow") == 1);
 }
 
-TEST_CASE("to TCP: --proxy-protocol names the client before its first call") {
+TEST_CASE("to TCP: --proxy-protocol names the client, with the same port after a reconnect") {
   rdma_to_tcp lab({"--proxy-protocol", "--source", "127.0.0.6"});
-  auto& client = lab.connect("127.0.0.5");
-  client.call(null_call(1));
-  tcp_peer& server = lab.accept();
-  server.parses = false;
-  lab.until([&] { return server.unparsed.size() >= 28 + 44; });
+  std::optional<std::size_t> source_port;
+  for (int connection = 0; connection < 2; ++connection) {
+    auto& client = lab.connect("127.0.0.5");
+    client.call(null_call(1));
+    tcp_peer& server = lab.accept();
+    server.parses = false;
+    lab.until([&] { return server.unparsed.size() >= 28 + 44; });
 
-  const connection link = client.caller->connection();
-  const std::size_t ports =
-      (std::size_t{link.info().local.port()} << 16U) | link.info().peer.port();
-  CHECK(server.unparsed.substr(12) ==
-        words({0x2111000c, 0x7f000005, 0x7f000001, ports}) + framed(null_call(1)));
-  CHECK(server.remote().host() == "127.0.0.6");
+    source_port = source_port.value_or(server.remote().port());
+    const std::size_t ports = (*source_port << 16U) | url(lab.gateway->url()).port;
+    CHECK(server.unparsed.substr(12) ==
+          words({0x2111000c, 0x7f000005, 0x7f000001, ports}) + framed(null_call(1)));
+    CHECK(server.remote().host() == "127.0.0.6");
+    server.close();
+    lab.until([&] { return client.closed; });
+  }
 }
 
 TEST_CASE("to TCP: a client that reconnects keeps its source port, for the reply cache") {

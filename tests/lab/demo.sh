@@ -10,9 +10,9 @@ copy() {
   echo "  $1 16 MiB at ${report##*, }, on an emulated CPU"
 }
 
-mkdir "$WORK/export"
+mkdir -m 1777 "$WORK/export" # The client's root acts as user 65534.
 head -c 16M /dev/urandom >"$WORK/original"
-start_server server "$BIN/nfs3_server" --export "$WORK/export" --listen "rdma://$RXE_ADDR"
+start_server server "$BIN/nfs3_server" --export "$WORK/export" --listen "rdma://$RXE_ADDR" --allow "$RXE_ADDR"
 mount_nfs "$RXE_ADDR:$WORK/export" /mnt vers=3,proto=rdma,port=20049,mountproto=tcp,mountport=20048,nolock
 echo "  Linux $KERNEL mounted nfs3_server at $SERVER_URL with proto=rdma"
 copy Wrote if="$WORK/original" of=/mnt/file oflag=direct

@@ -25,7 +25,7 @@ start_reverse_gateway() {
 
 # mount_gateway HOST PROTO VERSION [OPTIONS]
 mount_gateway() {
-  local options=vers=$3,proto=$2,port=20050${4:+,$4}
+  local options=vers=$3,proto=$2,port=20050,${4:-sec=sys}
   if [[ $3 == 3 ]]; then
     mount_nfs "$1:/export" /mnt "$options,mountproto=tcp,nolock"
   else

@@ -4,7 +4,7 @@
 #
 #   # lab: timeout=60                                  (seconds; the default is 120, or 1800 in --full)
 #   source "$(dirname "$0")/../lib.sh"
-#   start_server server "$BIN/nfs3_server" --export "$WORK" --listen "rdma://$RXE_ADDR" --stats
+#   start_server server "${NFS3_SERVER[@]}" --export "$WORK" --listen "rdma://$RXE_ADDR" --stats
 #   check "mounts on rxe" mount_nfs "$RXE_ADDR:$WORK" /mnt vers=3,proto=rdma,port=20049,...
 #   exercise_mount /mnt "$WORK"
 #   unmount /mnt
@@ -21,7 +21,8 @@
 # Variables
 #   $BIN, $TEST_BIN     the programs and the test programs        $FULL   1 under --full, else 0
 #   $WORK               an empty folder in memory, for this case  $KERNEL 6.12 or 6.1
-#   $RXE_ADDR, $SIW_ADDR, $RXE_ADDR6, $SIW_ADDR6
+#   $RXE_ADDR, $SIW_ADDR, $RXE_ADDR6, $SIW_ADDR6                $CACHE  the caller's ~/.cache
+#   ${NFS3_SERVER[@]}   nfs3_server, open to those addresses and 127.0.0.1, and to their root
 #
 # Checks
 #   check NAME COMMAND...       Runs, times and counts a command or function; shows its output if it
@@ -40,7 +41,7 @@
 #   counter NAME|FILE COUNTER     Prints a value from --stats output: of a stopped server, or a file.
 #   counted NAME|FILE COUNTER     Succeeds if that value is above zero.
 #   start_knfsd, stop_knfsd       The kernel server, on /export. Starting it twice does nothing.
-#   start_ganesha                 NFS-Ganesha on TCP, on /export. It needs `guest=ganesha`.
+#   start_ganesha [LAUNCHER...], stop_ganesha [SIGNAL]   NFS-Ganesha on /export. It needs a `guest=`.
 # Mounts
 #   mount_nfs SOURCE DIR OPTIONS  Makes DIR and mounts on it.
 #   unmount DIR
@@ -55,6 +56,8 @@
 set -euo pipefail
 : "${LAB_STATE:?run this by tests/lab/run}"
 LAB=${BASH_SOURCE[0]%/*}
+# shellcheck disable=SC2034 # This is for the case.
+NFS3_SERVER=("$BIN/nfs3_server" --no-root-squash --allow "127.0.0.1,$RXE_ADDR,$SIW_ADDR,$RXE_ADDR6,$SIW_ADDR6")
 
 # Checks
 
@@ -217,7 +220,12 @@ stop_knfsd() {
   "$LAB/start-knfsd" --stop
 }
 
-start_ganesha() { [[ -f /run/ganesha/pid ]] || "$LAB/start-ganesha"; }
+start_ganesha() {
+  stop_ganesha TERM
+  "$LAB/start-ganesha" "$@"
+}
+
+stop_ganesha() { "$LAB/start-ganesha" --stop "$@"; }
 
 # Mounts
 

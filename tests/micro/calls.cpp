@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Whole calls, with both ends on one engine.
 
-#include "fabric/sim/network.hpp"
 #include "micro/null_fabric.hpp"
 #include "micro/raw_end.hpp"
+#include "simulator/network.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>
 

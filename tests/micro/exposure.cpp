@@ -66,9 +66,10 @@ void expose_and_revoke(benchmark::State& state, registration mode, payload_sourc
   }
 }
 
-void payload_sizes(benchmark::internal::Benchmark* each) {
+// The type of `each` changes its name between versions of Google Benchmark.
+constexpr auto payload_sizes = [](auto* each) {
   each->ArgName("bytes")->RangeMultiplier(4)->Range(4096, std::int64_t{1} << 20U)->UseRealTime();
-}
+};
 
 BENCHMARK_CAPTURE(expose_and_revoke, window_pool, registration::window, payload_source::pool)
     ->Apply(payload_sizes);

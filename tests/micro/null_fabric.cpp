@@ -144,7 +144,7 @@ private:
 void attach_null_fabric(engine& member) {
   auto& loop = detail::access::loop(member);
   auto& provider = loop.services().use<null_provider>(loop);
-  loop.services().use<fabric::substitute>().fabric = &provider;
+  fabric::set_provider(loop, scheme::rdma, provider);
 }
 
 } // namespace rpcrdma::bench

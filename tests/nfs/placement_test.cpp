@@ -2,8 +2,8 @@
 
 // The binding at work: plain XDR from a client to a server and back, on the simulated network.
 
-#include "fabric/sim/network.hpp"
 #include "inventor.hpp"
+#include "simulator/network.hpp"
 #include "support/catch.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>
@@ -170,7 +170,7 @@ TEST_CASE("a READ with no chunk left comes inline", "[8267-08]") {
   CHECK(ends.offered() == rooms{9000});
 }
 
-TEST_CASE("a READ that fails or returns nothing still uses up its chunk", "[8267-07][8267-09]") {
+TEST_CASE("a READ that fails or returns nothing still uses up its chunk", "[8267-07]") {
   const sample first = GENERATE(failed_read(20000), read(20000, 0));
   bytes unused(20000);
   bytes used(9001);
@@ -302,7 +302,7 @@ TEST_CASE("a reply over the cap fails once, and only the caller asks for more", 
   CHECK(ends.exchange(made, {}, {.max_reply = 32768}) == route{.long_replies = 1});
 }
 
-TEST_CASE("the port is 20049 unless another is given", "[8267-03][8267-05][8267-06]") {
+TEST_CASE("the port is 20049 unless another is given", "[8267-05][8267-06]") {
   const auto [address, port] = GENERATE(
       table<const char*, int>({{"rdma://127.0.0.1", 20049}, {"rdma://127.0.0.1:2050", 2050}}));
   nfs_pair ends({.address = address});
@@ -325,7 +325,7 @@ TEST_CASE("a server takes a Long Call, a Read chunk and a Write chunk together",
         route{1, 20001, 1, 9002, 1, 0});
 }
 
-TEST_CASE("chunks past the server's limit fail the call at once", "[8267-12][8267-13]") {
+TEST_CASE("chunks past the server's limit fail the call at once", "[8166-48][8267-13]") {
   nfs_pair ends({.server_payload = 65536});
   const sample made = compound({putfh(), write(100000), write(100000)});
   CHECK(ends.attempt(made, ends.start(made), {.repeatable = true}) == errc::peer_chunk);

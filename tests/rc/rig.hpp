@@ -5,7 +5,7 @@
 
 #include "engine/access.hpp"
 #include "fabric/fabric.hpp"
-#include "fabric/sim/network.hpp"
+#include "simulator/network.hpp"
 #include "support/catch.hpp"
 
 #include <algorithm>

@@ -3,7 +3,7 @@
 
 #include "rig.hpp"
 
-#include "fabric/sim/sim_queue_pair.hpp"
+#include "simulator/sim_queue_pair.hpp"
 
 namespace rpcrdma::test {
 namespace {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/sim/host.hpp"
+#include "simulator/host.hpp"
 
-#include "fabric/sim/sim_link.hpp"
+#include "simulator/sim_link.hpp"
 
 #include <fmt/format.h>
 #include <netinet/in.h>
@@ -52,11 +52,12 @@ host::host(detail::event_loop& loop, std::shared_ptr<world> home)
 
 bool host::advance() {
   const std::uint64_t before = world_->activity;
-  return !frozen && (loop_->poll() != 0 || world_->activity != before);
+  return !frozen && !paused &&
+         (loop_->poll_without_descriptors() != 0 || world_->activity != before);
 }
 
 detail::time_point host::next_timer() const noexcept {
-  return frozen ? detail::never : loop_->next_timer();
+  return frozen || paused ? detail::never : loop_->next_timer();
 }
 
 endpoint host::with_free_port(const endpoint& address) const {

@@ -4,7 +4,7 @@
 // An engine's place in the simulated network, and its listeners.
 
 #include "fabric/fabric.hpp"
-#include "fabric/sim/world.hpp"
+#include "simulator/world.hpp"
 
 #include <deque>
 #include <memory>
@@ -27,6 +27,7 @@ public:
   [[nodiscard]] detail::event_loop& loop() const noexcept { return *loop_; }
 
   bool frozen = false;
+  bool paused = false;
 
 private:
   bool advance() override;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/sim/key_table.hpp"
+#include "simulator/key_table.hpp"
 
 #include <fmt/format.h>
 

@@ -3,7 +3,7 @@
 
 // The simulated adapter's domains, regions and windows, and its checks on each access.
 
-#include "fabric/sim/network.hpp"
+#include "simulator/network.hpp"
 
 #include <infiniband/verbs.h>
 

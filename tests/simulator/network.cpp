@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/sim/network.hpp"
+#include "simulator/network.hpp"
 
 #include "engine/access.hpp"
-#include "fabric/sim/host.hpp"
+#include "simulator/host.hpp"
 
 #include <stdexcept>
 
@@ -17,6 +17,13 @@ void check_for_livelock(const world& home, std::uint64_t first_step) {
     throw std::runtime_error("the simulated network does not come to rest");
 }
 
+host& host_of(engine& member) {
+  host* attached = detail::access::loop(member).services().find<host>();
+  if (attached == nullptr)
+    throw std::logic_error("the engine is not attached to the network");
+  return *attached;
+}
+
 } // namespace
 
 network::network(std::uint64_t seed, sim::options device)
@@ -26,8 +33,8 @@ network::~network() = default;
 
 void network::attach(engine& member) {
   detail::event_loop& loop = detail::access::loop(member);
-  loop.services().use<fabric::substitute>().fabric = &loop.services().use<host>(loop, world_);
-  loop.use_virtual_time(&world_->now);
+  fabric::set_provider(loop, scheme::rdma, loop.services().use<host>(loop, world_));
+  loop.set_clock(*world_);
 }
 
 bool network::step() { return world_->step(); }
@@ -38,7 +45,7 @@ void network::run() {
 }
 
 bool network::run_until(const std::function<bool()>& done, std::chrono::nanoseconds limit) {
-  const detail::time_point end = detail::after(world_->now, limit);
+  const detail::time_point end = detail::after(world_->now(), limit);
   for (const std::uint64_t first = world_->steps; !done(); check_for_livelock(*world_, first))
     if (!world_->step() && !world_->pass_time(end))
       return done();
@@ -49,7 +56,7 @@ void network::run_for(std::chrono::nanoseconds duration) {
   run_until([] { return false; }, duration);
 }
 
-std::chrono::steady_clock::time_point network::now() const noexcept { return world_->now; }
+std::chrono::steady_clock::time_point network::now() const noexcept { return world_->now(); }
 std::uint64_t network::steps() const noexcept { return world_->steps; }
 
 void network::inject(fault what, std::uint64_t after_steps) { world_->inject(what, after_steps); }
@@ -57,12 +64,8 @@ void network::restore_device() { world_->device_present = true; }
 
 void network::heal() { world_->heal(); }
 
-void network::freeze(engine& member, bool frozen) {
-  host* attached = detail::access::loop(member).services().find<host>();
-  if (attached == nullptr)
-    throw std::logic_error("only an attached engine can be frozen");
-  attached->frozen = frozen;
-}
+void network::freeze(engine& member, bool frozen) { host_of(member).frozen = frozen; }
+void network::pause(engine& member, bool paused) { host_of(member).paused = paused; }
 
 void network::mark_read_only(std::span<const std::byte> bytes) {
   world_->read_only.push_back(bytes);

@@ -20,6 +20,9 @@ namespace rpcrdma::sim {
 
 class world;
 
+/// When a queue pair in the error state gives back its requests.
+enum class flushing : std::uint8_t { at_once, some_polls_later, never };
+
 /// The device that every attached engine sees. The defaults resemble a ConnectX.
 struct options {
   bool windows = true;                   ///< Has type 2 memory windows.
@@ -29,6 +32,7 @@ struct options {
   std::uint32_t inline_size = 220;       ///< The longest Send that needs no registered buffer.
   /// What the kernel lets the whole network pin, as RLIMIT_MEMLOCK does. 0 is no limit.
   std::size_t locked_memory = 0;
+  sim::flushing flushing = flushing::at_once;
 };
 
 enum class fault : std::uint8_t {
@@ -102,6 +106,8 @@ public:
   void heal();
   /// A frozen side's engine does not run, and its adapter neither sends nor answers.
   void freeze(engine& member, bool frozen = true);
+  /// A paused side's engine does not run, as on a busy host, while its adapter goes on working.
+  void pause(engine& member, bool paused = true);
   /// Registering these bytes with a right that implies writing fails with EFAULT, as in Linux.
   void mark_read_only(std::span<const std::byte> bytes);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/sim/sim_adapter.hpp"
+#include "simulator/sim_adapter.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -24,7 +24,24 @@ void sim_completions::push(const ibv_wc& entry) {
     ring_[pushed_++ % ring_.size()] = entry;
 }
 
+void sim_completions::push_flushed(const ibv_wc& entry, const void* owner) {
+  if (world_->device.flushing == flushing::at_once)
+    push(entry);
+  else if (world_->device.flushing == flushing::some_polls_later)
+    unflushed_.emplace_back(entry, owner);
+}
+
+void sim_completions::drop_unflushed(const void* owner) noexcept {
+  std::erase_if(unflushed_, [&](const auto& each) { return each.second == owner; });
+}
+
 std::size_t sim_completions::poll(std::span<ibv_wc> entries) noexcept {
+  if (!unflushed_.empty()) {
+    ++world_->activity;
+    if (world_->roll(6) == 0)
+      for (const auto& [entry, owner] : std::exchange(unflushed_, {}))
+        push(entry);
+  }
   const std::size_t count = std::min(entries.size(), pushed_ - polled_);
   for (ibv_wc& entry : entries.first(count))
     entry = ring_[polled_++ % ring_.size()];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fabric/rc/adapter.hpp"
-#include "fabric/sim/world.hpp"
+#include "simulator/world.hpp"
 
 #include <memory>
 #include <vector>
@@ -15,6 +15,9 @@ public:
   ~sim_completions() override;
 
   void push(const ibv_wc& entry);
+  /// Pushes a flushed request of `owner` when the device's `flushing` says.
+  void push_flushed(const ibv_wc& entry, const void* owner);
+  void drop_unflushed(const void* owner) noexcept;
   std::size_t poll(std::span<ibv_wc> entries) noexcept override;
   /// A simulated engine never sleeps.
   int arm() noexcept override { return 0; }
@@ -24,6 +27,7 @@ public:
 private:
   world* world_;
   std::vector<ibv_wc> ring_;
+  std::vector<std::pair<ibv_wc, const void*>> unflushed_;
   std::size_t pushed_ = 0;
   std::size_t polled_ = 0;
 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/sim/sim_link.hpp"
+#include "simulator/sim_link.hpp"
 
 #include <fmt/format.h>
 

@@ -4,8 +4,8 @@
 // One end of a simulated connection. Each of its events takes a step of its own to reach the
 // engine, so completions can overtake events, as they do on a real device.
 
-#include "fabric/sim/host.hpp"
-#include "fabric/sim/sim_queue_pair.hpp"
+#include "simulator/host.hpp"
+#include "simulator/sim_queue_pair.hpp"
 
 #include <memory>
 #include <optional>

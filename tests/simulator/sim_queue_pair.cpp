@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/sim/sim_queue_pair.hpp"
+#include "simulator/sim_queue_pair.hpp"
 
 #include <fmt/format.h>
 
@@ -21,6 +21,7 @@ sim_queue_pair::~sim_queue_pair() {
   if (!broken_)
     world_->violations.emplace_back("a queue pair was destroyed without being flushed");
   world_->keys.remove_user(identity_);
+  completions_->drop_unflushed(this);
   --completions_->queue_pairs;
   --world_->queue_pairs;
 }
@@ -102,7 +103,10 @@ void sim_queue_pair::complete(std::uint64_t id, ibv_wc_status status) {
   entry.wr_id = id;
   entry.status = status;
   entry.wc_flags = status == IBV_WC_SUCCESS ? 0 : ~0U;
-  completions_->push(entry);
+  if (status == IBV_WC_WR_FLUSH_ERR)
+    completions_->push_flushed(entry, this);
+  else
+    completions_->push(entry);
 }
 
 void sim_queue_pair::break_down() {

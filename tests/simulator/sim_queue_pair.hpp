@@ -6,7 +6,7 @@
 // Posting moves no data. A request executes in one later step and is acknowledged in another, both
 // in order. A Read fetches its bytes only with its acknowledgement, so later requests overtake it.
 
-#include "fabric/sim/sim_adapter.hpp"
+#include "simulator/sim_adapter.hpp"
 
 #include <array>
 #include <vector>

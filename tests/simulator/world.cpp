@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/sim/world.hpp"
+#include "simulator/world.hpp"
 
 #include <algorithm>
 #include <array>
@@ -27,11 +27,11 @@ bool world::step() {
 }
 
 bool world::pass_time(detail::time_point limit) noexcept {
-  if (now >= limit)
+  if (now_ >= limit)
     return false;
   for (const actor* member : actors_)
     limit = std::min(limit, member->next_timer());
-  now = std::max(now + std::chrono::nanoseconds(1), limit);
+  now_ = std::max(now_ + std::chrono::nanoseconds(1), limit);
   return true;
 }
 

@@ -4,8 +4,8 @@
 // What all parts of one simulated network share: the clock, the dice, the faults and the findings.
 
 #include "engine/event_loop.hpp"
-#include "fabric/sim/key_table.hpp"
-#include "fabric/sim/network.hpp"
+#include "simulator/key_table.hpp"
+#include "simulator/network.hpp"
 
 #include <map>
 #include <random>
@@ -32,13 +32,14 @@ protected:
   ~actor() = default;
 };
 
-class world {
+class world final : public detail::time_source {
 public:
   world(std::uint64_t seed, sim::options device_options) : device(device_options), dice_(seed) {}
 
   void add(actor& member) { actors_.push_back(&member); }
   void remove(actor& member) noexcept { std::erase(actors_, &member); }
 
+  [[nodiscard]] detail::time_point now() const noexcept override { return now_; }
   bool step();
   /// Moves time to the next timer, or to `limit`. False if it was there already.
   bool pass_time(detail::time_point limit) noexcept;
@@ -51,7 +52,6 @@ public:
   [[nodiscard]] bool strikes(fault what);
 
   const sim::options device;
-  detail::time_point now = detail::clock::now();
   std::uint64_t steps = 0;
   /// Counts what an engine has done to the device, in case its pass does not.
   std::uint64_t activity = 0;
@@ -73,6 +73,7 @@ public:
 private:
   void unleash(fault what);
 
+  detail::time_point now_ = detail::clock::now();
   std::mt19937_64 dice_;
   std::vector<actor*> actors_;
   std::multimap<std::uint64_t, fault> planned_;

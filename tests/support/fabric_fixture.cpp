@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "support/fabric_fixture.hpp"
 
+#include "support/skip.hpp"
+
 #include <poll.h>
 #include <rdma/rdma_cma.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <iostream>
 #include <regex>
 
 namespace rpcrdma::test {
@@ -47,28 +48,25 @@ device_traits inspect_device(const std::string& host) {
 
 void add_device_cases(std::vector<fabric_case>& cases, const std::string& host) {
   const device_traits device = inspect_device(host);
-  const auto add = [&](std::string name, scheme client, scheme server, registration mode,
-                       bool crc) {
-    cases.push_back({.name = std::move(name) + (crc ? "-crc" : ""),
+  const auto add = [&](std::string name, scheme client, scheme server, registration mode) {
+    cases.push_back({.name = std::move(name),
                      .client_scheme = client,
                      .server_scheme = server,
                      .host = host,
                      .registration = mode,
-                     .crc = crc,
                      .on_device = true,
                      .checks_bounds = !device.is_rxe || mode != registration::window,
                      .cancels_connect = !device.is_iwarp || client != scheme::rdma,
                      .outlives_early_close = !device.is_iwarp || server != scheme::rdma});
   };
   if (device.has_windows)
-    add("device-window", scheme::rdma, scheme::rdma, registration::window, false);
-  add("device-region", scheme::rdma, scheme::rdma, registration::region, false);
+    add("device-window", scheme::rdma, scheme::rdma, registration::window);
+  add("device-region", scheme::rdma, scheme::rdma, registration::region);
   if (!device.is_iwarp)
     return;
-  for (const bool crc : {false, true}) {
-    add("to-device", scheme::iwarp, scheme::rdma, registration::automatic, crc);
-    add("from-device", scheme::rdma, scheme::iwarp, registration::automatic, crc);
-  }
+  // These have CRCs, since a device's address is not loopback.
+  add("to-device", scheme::iwarp, scheme::rdma, registration::automatic);
+  add("from-device", scheme::rdma, scheme::iwarp, registration::automatic);
 }
 
 std::vector<fabric_case> list_fabrics() {
@@ -92,8 +90,7 @@ std::vector<fabric_case> list_fabrics() {
   if (device != nullptr && *device != '\0')
     add_device_cases(cases, device);
   else
-    std::cout
-        << "skipped: verbs, as RPCRDMA_TEST_DEVICE is not set to an RDMA device's IP address\n";
+    skip("verbs, as RPCRDMA_TEST_DEVICE is not set to an RDMA device's IP address");
   if (wanted != nullptr)
     std::erase_if(cases, [names = std::regex(wanted)](const fabric_case& each) {
       return !std::regex_match(each.name, names);

@@ -18,7 +18,7 @@
 
 #include "engine/access.hpp"
 #include "fabric/fabric.hpp"
-#include "fabric/sim/network.hpp"
+#include "simulator/network.hpp"
 
 #include <rpcrdma/context.hpp>
 #include <rpcrdma/engine.hpp>
@@ -41,7 +41,7 @@ namespace rpcrdma::test {
 
 struct fabric_case {
   /// "iwarp", "iwarp-crc", "iwarp-region", "sim-window", "sim-region", "device-window",
-  /// "device-region"; with an iWARP device also "to-device" and "from-device", each with "-crc".
+  /// "device-region"; with an iWARP device also "to-device" and "from-device".
   std::string name;
   scheme client_scheme = scheme::iwarp;
   scheme server_scheme = scheme::iwarp;

@@ -12,7 +12,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <iostream>
 #include <sstream>
 #include <system_error>
 #include <thread>
@@ -36,8 +35,12 @@ int make_capture() {
 }
 
 int spawn(pid_t& id, command words, int out, int err) {
-  if (words.front().find('/') == std::string::npos)
+  if (words.front().find('/') == std::string::npos) {
     words.front().insert(0, RPCRDMA_BIN_DIR "/");
+#ifdef RPCRDMA_EMULATOR // In a cross build, the kernel cannot run our programs by itself.
+    words.insert(words.begin(), RPCRDMA_EMULATOR);
+#endif
+  }
   std::vector<char*> arguments;
   for (std::string& word : words)
     arguments.push_back(word.data());
@@ -156,7 +159,5 @@ void write_file(const std::string& path, std::string_view content) {
   if (!(std::ofstream(path, std::ios::binary) << content << std::flush))
     throw std::runtime_error("cannot write " + path);
 }
-
-void skip(std::string_view reason) { std::cout << "skipped: " << reason << '\n'; }
 
 } // namespace rpcrdma::test

@@ -93,7 +93,4 @@ private:
 [[nodiscard]] std::string read_file(const std::string& path);
 void write_file(const std::string& path, std::string_view content);
 
-/// Prints "skipped: reason". The test then returns.
-void skip(std::string_view reason);
-
 } // namespace rpcrdma::test

@@ -6,7 +6,7 @@
 
 #include "engine/access.hpp"
 #include "fabric/fabric.hpp"
-#include "fabric/sim/network.hpp"
+#include "simulator/network.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>
 

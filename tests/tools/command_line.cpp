@@ -2,9 +2,11 @@
 #include "common/command_line.hpp"
 #include "common/console.hpp"
 #include "common/engine_group.hpp"
+#include "posix/descriptor.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
 
+#include <fcntl.h>
 #include <sched.h>
 
 #include <atomic>
@@ -42,12 +44,12 @@ parsed_flags parse_flags(test::command words, const cli::action& act = [] { retu
 } // namespace
 
 TEST_CASE("sizes take their ordinary spellings") {
-  const auto [text, bytes] = GENERATE(table<std::string, std::size_t>({{"4096", 4096},
-                                                                       {"4k", 4096},
-                                                                       {"4K", 4096},
-                                                                       {"4KB", 4096},
-                                                                       {"4 KiB", 4096},
-                                                                       {"010k", 10240},
+  const auto [text, bytes] = GENERATE(table<std::string, std::size_t>({{"65536", 65536},
+                                                                       {"64k", 65536},
+                                                                       {"64K", 65536},
+                                                                       {"64KB", 65536},
+                                                                       {"64 KiB", 65536},
+                                                                       {"0100k", 102400},
                                                                        {"0", 0},
                                                                        {"1MiB", 1048576},
                                                                        {"5g", 5368709120}}));
@@ -128,6 +130,18 @@ TEST_CASE("rpcrdma explains its usage") {
   CHECK(result.out.empty());
   CHECK(result.err.starts_with("rpcrdma: "));
   CHECK(result.err.find(cause) != std::string::npos);
+}
+
+TEST_CASE("an error that names one of the library's options also names its flag") {
+  const test::temporary_directory folder;
+  const posix::descriptor saved(::dup(STDERR_FILENO));
+  const posix::descriptor log(::creat((folder / "log").c_str(), 0600));
+  ::dup2(log.get(), STDERR_FILENO);
+  cli::say("raise context_options::memory, or lower connection_options::max_payload");
+  ::dup2(saved.get(), STDERR_FILENO);
+  CHECK(test::read_file(folder / "log") ==
+        "test_tools: raise context_options::memory (--memory), or lower "
+        "connection_options::max_payload (--max-payload)\n");
 }
 
 TEST_CASE("a peer's text stays text") {

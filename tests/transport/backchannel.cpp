@@ -14,14 +14,14 @@ message callback_with(std::uint32_t xid, std::size_t size = 0) {
 } // namespace
 
 TEST_CASE("callbacks work with every forward credit in use, and share XIDs with calls",
-          "[8167-01][8167-02][8167-05][8267-14]") {
+          "[8167-01][8167-02][8267-14]") {
   FOR_EACH_FABRIC(fabric);
   std::deque<call_record> callbacks;
   std::vector<request> called_back;
   pair_rig rig(fabric,
-               {.transport = {.credits = 4},
+               {.transport = {.credits = 4, .backchannel_credits = 3},
                 .on_callback = [&](request call) { called_back.push_back(std::move(call)); }},
-               {.transport = {.credits = 4}});
+               {.transport = {.credits = 4, .backchannel_credits = 5}});
   for (const int generation : {1, 2}) {
     CAPTURE(generation);
     rig.hold = false;
@@ -33,7 +33,7 @@ TEST_CASE("callbacks work with every forward credit in use, and share XIDs with 
     for (std::uint32_t xid = 1; xid <= 6; ++xid)
       rig.accepted.call(callback_with(xid, 12), {}, callbacks.emplace_back().handler());
 
-    for (const std::size_t window : {1U, 4U, 1U}) {
+    for (const std::size_t window : {1U, 3U, 2U}) {
       rig.wait([&] { return called_back.size() >= window; });
       rig.settle();
       CHECK(called_back.size() == window);
@@ -54,9 +54,11 @@ TEST_CASE("callbacks work with every forward credit in use, and share XIDs with 
 }
 
 TEST_CASE("a callback is a chunkless call within the thresholds",
-          "[8167-04][8167-06][8167-11][8267-15]") {
+          "[8167-04][8167-06][8167-08][8267-15]") {
   std::deque<call_record> callbacks;
-  scripted_requester rig(simulated_fabric(), {}, {});
+  const std::uint32_t kibibytes = GENERATE(1U, 2U);
+  const std::size_t room = (1024 * kibibytes) - 28 - 40;
+  scripted_requester rig(simulated_fabric(), {}, {0xf6ab0e18, 0x01000300 + kibibytes - 1});
   const auto call_back = [&](std::size_t size) -> const call_record& {
     rig.accepted.call(callback_with(5, size), {.max_reply = 50'000},
                       callbacks.emplace_back().handler());
@@ -68,15 +70,15 @@ TEST_CASE("a callback is a chunkless call within the thresholds",
   CHECK(rig.peer.received.empty());
 
   CHECK(rig.serves_a_call());
-  CHECK(call_back(960).failure == errc::too_large);
-  const call_record& sent = call_back(956);
-  CHECK(rig.peer.received.back().bytes == header_words{5, 4}.with(call_words(5), patterned(956)));
+  CHECK(call_back(room + 4).failure == errc::too_large);
+  const call_record& sent = call_back(room);
+  CHECK(rig.peer.received.back().bytes == header_words{5, 4}.with(call_words(5), patterned(room)));
   CHECK(rig.is_ignored(from_words(err_chunk(5))));
   CHECK(sent.failure == errc::peer_chunk);
 }
 
 TEST_CASE("a client answers callbacks, refuses their chunks, and keeps credits apart",
-          "[8167-03][8167-07][8167-08][8167-09]") {
+          "[8167-03][8167-07][8167-09]") {
   const bool serves = GENERATE(false, true);
   scripted_responder rig(simulated_fabric(),
                          {.on_callback = serves ? serve_echo : request_handler()});
@@ -89,6 +91,8 @@ TEST_CASE("a client answers callbacks, refuses their chunks, and keeps credits a
 
   for (const byte_string& with_chunks :
        {header_words{.writes = chunk_entry({wire::segment()})}.with(call_words(1)),
+        header_words{.reads = read_entry(40, {})}.with(call_words(1)),
+        header_words{.reply = chunk_entry({wire::segment()})}.with(call_words(1)),
         header_words{.proc = 1, .reads = read_entry(0, {})}.with({})}) {
     rig.peer->send(with_chunks);
     rig.next_call();
@@ -100,7 +104,8 @@ TEST_CASE("a client answers callbacks, refuses their chunks, and keeps credits a
   CHECK_FALSE(rig.records.back().done());
 }
 
-TEST_CASE("both sides learn that the path is lost, and an idle client restores it", "[8167-10]") {
+TEST_CASE("an idle client keeps the path for callbacks, and restores it after a loss",
+          "[8167-10]") {
   int losses = 0;
   call_record pending;
   std::vector<request> unanswered;
@@ -109,9 +114,10 @@ TEST_CASE("both sides learn that the path is lost, and an idle client restores i
                 .on_close = [&](const connection&, const error&) { ++losses; }});
   rig.warm_up();
   const connection first = rig.accepted;
-  first.call(callback_with(1), {.timeout = std::chrono::hours(2)}, pending.handler());
-  rig.bed.run_for(std::chrono::hours(1));
-  CHECK(first.is_open());
+  rig.bed.run_for(std::chrono::hours(24));
+  REQUIRE(first.is_open());
+  first.call(callback_with(1), {}, pending.handler());
+  rig.wait([&] { return unanswered.size() == 1; });
 
   rig.bed.network->inject(sim::fault::disconnect);
   rig.settle();

@@ -18,8 +18,12 @@ namespace rpcrdma::test {
 
 inline constexpr std::uint32_t echo_program = 0x20000001;
 
-inline word_string call_words(std::uint32_t xid) {
-  return {xid, 0, 2, echo_program, 1, 1, 0, 0, 0, 0};
+/// An RPC call header. The credential is AUTH_NONE unless another is given.
+inline word_string call_words(std::uint32_t xid, std::uint32_t flavor = 0,
+                              const word_string& credential = {}) {
+  return join(
+      word_string{xid, 0, 2, echo_program, 1, 1, flavor, std::uint32_t(4 * credential.size())},
+      credential, word_string{0, 0});
 }
 inline word_string reply_words(std::uint32_t xid) { return {xid, 1, 0, 0, 0, 0}; }
 
@@ -31,8 +35,10 @@ inline byte_string xdr_opaque(const byte_string& content) {
 /// Arguments with items of these sizes.
 inline byte_string echo_arguments(const std::vector<std::size_t>& items, std::size_t plain = 4) {
   byte_string stream = from_words({std::uint32_t(items.size())});
-  for (const std::size_t size : items)
-    stream = join(std::move(stream), xdr_opaque(patterned(size, stream.size())));
+  for (const std::size_t size : items) {
+    const byte_string item = xdr_opaque(patterned(size, stream.size()));
+    stream = join(std::move(stream), item);
+  }
   return join(std::move(stream), xdr_opaque(patterned(plain)));
 }
 

@@ -94,6 +94,36 @@ TEST_CASE("a key is dead once its call has completed", "[8166-40][fencing]") {
   CHECK(rig.record->completions == 1);
 }
 
+TEST_CASE("the keys of a Long Call and of a Reply chunk are dead by then too", "[8166-40]") {
+  scripted_responder rig(simulated_fabric(GENERATE(registration::window, registration::region)));
+  call_record& record = rig.start(patterned(6000), {.max_reply = 9000});
+  const wire::header call = rig.next_call();
+  const wire::segment used = rig.place(reply_segment(call), from_words(reply_words(call.xid)));
+  rig.settle();
+  std::size_t open_keys = rig.bed.network->live().open_keys;
+  CHECK(open_keys == call.reads.size() + 1);
+
+  record.then = [&] { open_keys = rig.bed.network->live().open_keys; };
+  rig.peer->send(header_words{.xid = call.xid, .proc = 1, .reply = chunk_entry({used})}.with({}));
+  rig.wait([&] { return record.done(); });
+  CHECK(record.echoed({}));
+  CHECK(open_keys == 0);
+}
+
+TEST_CASE("a live key is of no use on another connection", "[8166-56]") {
+  FOR_EACH_FABRIC(fabric);
+  const bool write = GENERATE(false, true);
+  CAPTURE(write);
+  exposed_call rig(fabric);
+  client other(rig.bed.client.engine, rig.bed.client_url(rig.door.port()),
+               {.transport = fabric.configure<connection_options>()});
+  other.call(other.start_call(echo_program, 1, 1), {});
+  rig.accept();
+  rig.next_call();
+  CHECK(rig.refuses(write, write ? rig.result : rig.argument));
+  CHECK_FALSE(rig.record->done());
+}
+
 TEST_CASE("a live key reaches no other byte, and works only one way", "[8166-56][fencing]") {
   FOR_EACH_FABRIC(fabric);
   const std::string attempt = GENERATE("before", "after", "direction");

@@ -40,7 +40,8 @@ word_string entries(std::size_t count, const std::function<word_string(std::size
 
 } // namespace
 
-TEST_CASE("a call may have 64 chunks in a list and 1024 segments, and no more", "[limits]") {
+TEST_CASE("a call may have 64 chunks in a list and 1024 segments, and no more",
+          "[8267-12][limits]") {
   const std::size_t excess = GENERATE(0U, 1U);
   wide_requester rig;
   const wire::segment unused{wire::remote_key{1}, 0, 0};

@@ -4,6 +4,8 @@
 
 #include "transport/rig.hpp"
 
+#include <rpcrdma/nfs.hpp>
+
 namespace rpcrdma::test {
 namespace {
 
@@ -14,7 +16,7 @@ byte_string part_of(const byte_string& whole, std::size_t from, std::size_t to) 
 } // namespace
 
 TEST_CASE("a Read chunk is rebuilt with its round-up, cut anywhere",
-          "[8166-11][8166-12][8166-14][8166-16][8166-18]") {
+          "[8166-11][8166-12][8166-14][8166-16][8166-18][8166-31]") {
   FOR_EACH_FABRIC(fabric);
   scripted_requester rig(fabric);
   const byte_string item = patterned(5);
@@ -24,12 +26,11 @@ TEST_CASE("a Read chunk is rebuilt with its round-up, cut anywhere",
 
   for (const std::vector<std::size_t>& cuts :
        {std::vector<std::size_t>{5}, {8}, {5, 8}, {1, 2, 5}, {3, 3, 5}}) {
+    // The last segment is made first, so that only the list gives the order, and no key or address.
     word_string reads;
-    std::size_t from = 0;
-    for (const std::size_t to : cuts) {
-      reads = join(reads, read_entry(48, to == from ? wire::segment()
-                                                    : rig.readable(part_of(padded, from, to))));
-      from = to;
+    for (std::size_t index = cuts.size(); index-- != 0;) {
+      const byte_string part = part_of(padded, index == 0 ? 0 : cuts[index - 1], cuts[index]);
+      reads = join(read_entry(48, part.empty() ? wire::segment() : rig.readable(part)), reads);
     }
     CAPTURE(cuts);
     CHECK(rig.exchange(header_words{.reads = reads}.with(
@@ -58,6 +59,27 @@ TEST_CASE("positions count earlier chunks, in any list order, beside a Long Call
         header_words{}.with(join(reply_words(1), word_string{2, 5, 6, 0})));
 }
 
+TEST_CASE("a Long Call, a Read chunk and a Write chunk may have 16 segments each", "[8267-11]") {
+  scripted_requester rig;
+  const byte_string stream = from_words(join(call_words(1), word_string{1, 33, 0}));
+  const byte_string item = patterned(33);
+  word_string reads;
+  for (const auto& [position, whole] : {std::pair(0U, stream), std::pair(48U, item)})
+    for (std::size_t index = 0; index < 16; ++index) {
+      const byte_string part =
+          part_of(whole, whole.size() * index / 16, whole.size() * (index + 1) / 16);
+      reads = join(reads, read_entry(position, rig.readable(part)));
+    }
+  std::vector<wire::segment> offered(16);
+  for (std::size_t index = 0; index < 16; ++index)
+    offered[index] = rig.writable(index == 15 ? 3 : 2);
+
+  const word_string writes = chunk_entry(offered);
+  CHECK(rig.exchange(header_words{.proc = 1, .reads = reads, .writes = writes}.with({})) ==
+        header_words{.writes = writes}.with(join(reply_words(1), word_string{1, 33, 0})));
+  CHECK(rig.written() == item);
+}
+
 TEST_CASE("a chunk that is not exactly an eligible item is refused",
           "[8166-10][8166-13][8166-54][8166-57][8166-60]") {
   scripted_requester rig;
@@ -77,7 +99,8 @@ TEST_CASE("a result fills its Write chunk in order, with no round-up",
           "[8166-20][8166-22][8166-32]") {
   FOR_EACH_FABRIC(fabric);
   scripted_requester rig(fabric);
-  const std::vector<wire::segment> offered{rig.writable(3), {}, rig.writable(10), rig.writable(4)};
+  const wire::segment made_first = rig.writable(10);
+  const std::vector<wire::segment> offered{rig.writable(3), {}, made_first, rig.writable(4)};
   const byte_string item = patterned(9);
   const byte_string answer = rig.exchange(header_words{.writes = chunk_entry(offered)}.with(
       call_words(1), join(from_words({1}), xdr_opaque(item), from_words({0}))));
@@ -85,11 +108,31 @@ TEST_CASE("a result fills its Write chunk in order, with no round-up",
   const word_string echoed =
       chunk_entry({offered[0], {}, with_length(offered[2], 6), with_length(offered[3], 0)});
   CHECK(answer == header_words{.writes = echoed}.with(join(reply_words(1), word_string{1, 9, 0})));
-  CHECK(rig.written() == join(item, byte_string(8)));
+  CHECK(rig.written() ==
+        join(part_of(item, 3, 9), byte_string(4), part_of(item, 0, 3), byte_string(4)));
+}
+
+TEST_CASE("a result that is not eligible stays inline beside a Write chunk", "[8166-10][8166-34]") {
+  scripted_requester rig;
+  const wire::segment data = rig.writable(2000);
+  const byte_string plain = echo_arguments({}, 2000);
+  CHECK(rig.exchange(header_words{.writes = chunk_entry({data})}.with(call_words(1), plain)) ==
+        header_words{.writes = chunk_entry({with_length(data, 0)})}.with(reply_words(1), plain));
+  CHECK(rig.written() == byte_string(2000));
+}
+
+TEST_CASE("the Write chunk of an NFSv4 READ that fails comes back empty", "[8267-09]") {
+  scripted_requester rig(simulated_fabric(), {.transport = {.binding = nfs_binding()}});
+  // A COMPOUND with no tag and one READ (25) of 8 bytes, which gets NFS4ERR_IO (5).
+  const word_string call{1, 0, 2, 100003, 4, 1, 0, 0, 0, 0, 0, 0, 1, 25, 0, 0, 0, 0, 0, 0, 8};
+  const word_string answer = join(reply_words(1), word_string{5, 0, 1, 25, 5});
+  rig.handler = [&](request received) { received.reply(message_of(from_words(answer))); };
+  CHECK(rig.exchange(header_words{.writes = chunk_entry({rig.writable(8)})}.with(call)) ==
+        header_words{.writes = chunk_entry({})}.with(answer));
 }
 
 TEST_CASE("empty, leftover and skipped Write chunks pair with their results",
-          "[8166-33][8166-34][8166-36][8267-07][8267-08][8267-09]") {
+          "[8166-34][8166-36][8267-07][8267-08][8267-09]") {
   scripted_requester rig(simulated_fabric(), {});
   byte_string item = patterned(4);
   rig.handler = [&](request call) {
@@ -151,10 +194,10 @@ TEST_CASE("chunks that are too small get ERR_CHUNK and no Write", "[8166-48][826
   CHECK(rig.written() == byte_string(1216));
 }
 
-TEST_CASE("nothing is placed in a reply under RPCSEC_GSS integrity", "[8166-60]") {
+TEST_CASE("nothing is placed in a reply under RPCSEC_GSS integrity or privacy", "[8166-60]") {
   scripted_requester rig;
   const wire::segment data = rig.writable(8);
-  const word_string protected_call{1, 0, 2, echo_program, 1, 1, 6, 20, 1, 0, 9, 2, 0, 0, 0};
+  const word_string protected_call = call_words(1, 6, {1, 0, 9, GENERATE(2U, 3U), 0});
   CHECK(rig.exchange(header_words{.writes = chunk_entry({data})}.with(protected_call,
                                                                       echo_arguments({8}))) ==
         header_words{.writes = chunk_entry({with_length(data, 0)})}.with(reply_words(1),
@@ -162,12 +205,15 @@ TEST_CASE("nothing is placed in a reply under RPCSEC_GSS integrity", "[8166-60]"
 }
 
 TEST_CASE("a reply invalidates the call's first key, only if both sides agreed",
-          "[8797-04][8797-05][8797-06]") {
-  const bool client_agrees = GENERATE(false, true);
+          "[8797-04][8797-05][8797-06][8797-08]") {
+  const word_string private_data = GENERATE(private_words(true), private_words(false),
+                                            word_string(), word_string({0xf6ab0e18, 0x02010303}));
+  const bool client_agrees = private_data == private_words(true);
   const bool server_agrees = GENERATE(false, true);
   scripted_requester rig(simulated_fabric(),
                          {.transport = with_echo_binding({.remote_invalidation = server_agrees})},
-                         private_words(client_agrees));
+                         private_data);
+  CAPTURE(private_data, server_agrees);
   CHECK(rig.serves_a_call());
   CHECK_FALSE(rig.peer.received.back().invalidated);
 

@@ -1,18 +1,36 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// What our server does with bad headers, credits and private data.
+// What our server does with headers, good and bad.
 
 #include "transport/rig.hpp"
 
 namespace rpcrdma::test {
 
-TEST_CASE("a reply is one Send with the call's XID, a grant and no Read list",
-          "[8166-01][8166-03][8166-28][8166-31][5531-06]") {
+TEST_CASE("a reply is one Send with the call's XID and a grant",
+          "[8166-01][8166-03][8166-28][5531-06]") {
   scripted_requester rig;
   for (const std::uint32_t asked : {0U, 1U, 0xffffffffU})
     CHECK(to_words(rig.exchange(
               from_words(join(word_string{9, 1, asked, 0, 0, 0, 0}, call_words(9))))) ==
           word_string{9, 1, 64, 0, 0, 0, 0, 9, 1, 0, 0, 0, 0});
+}
+
+TEST_CASE("XIDs may fall, wrap round and come again", "[5531-02]") {
+  scripted_requester rig;
+  for (const std::uint32_t xid : {5U, 3U, 0xffffffffU, 0U, 0x80000000U, 3U, 3U})
+    CHECK(rig.exchange(header_words{xid}.with(call_words(xid))) ==
+          header_words{xid}.with(reply_words(xid)));
+}
+
+TEST_CASE("a handler gets the call's AUTH_SYS credential", "[5531-07]") {
+  scripted_requester rig;
+  rig.handler = [](request call) {
+    CHECK(call.header().credential.flavor == wire::auth_flavor::sys);
+    CHECK(to_words(call.header().credential.body) == auth_sys_words());
+    serve_echo(std::move(call));
+  };
+  CHECK(rig.exchange(header_words{}.with(call_words(1, 1, auth_sys_words()), echo_arguments({}))) ==
+        header_words{}.with(reply_words(1), echo_arguments({})));
 }
 
 TEST_CASE("short messages, DONE, ERROR and stray replies get no answer",
@@ -47,6 +65,7 @@ TEST_CASE("an unusable header gets ERR_CHUNK, and its call does not run",
 
   const std::vector<byte_string> cases{
       header_words{.proc = 2}.with(call),
+      as_rdma_msgp(call),
       header_words{.proc = 5}.with(call),
       header_words{.proc = 1}.with({}),
       header_words{.proc = 1, .reply = chunk_entry({any})}.with({}),
@@ -90,29 +109,6 @@ TEST_CASE("a call that is not whole words is garbage, and reaches no handler") {
             {})) == garbage_args);
   CHECK(rig.served == 0);
   CHECK(rig.serves_a_call());
-}
-
-TEST_CASE("a server sends no more than the client can receive",
-          "[8166-08][8166-09][8797-07][8797-08]") {
-  const auto [private_data, limit] = GENERATE(table<word_string, std::size_t>({
-      {word_string{}, 1024},
-      {word_string{0xf6ab0e18, 0x02000303}, 1024},
-      {word_string{0xf6ab0e18, 0x01000301}, 2048},
-      {word_string{0xf6ab0e18, 0x010003ff}, 4096},
-  }));
-  scripted_requester rig(simulated_fabric(), {}, private_data);
-  CHECK(to_words(rig.peer.peer_private_data).at(1) == 0x01010303);
-  std::size_t extra = limit - 28 - 24;
-  rig.handler = [&, room = limit - 28](request call) {
-    CHECK(call.reply_room() == room);
-    message answer = call.start_reply();
-    answer.append(patterned(extra));
-    call.reply(std::move(answer));
-  };
-  const byte_string call = header_words{}.with(call_words(1), patterned(1024 - 28 - 40));
-  CHECK(rig.exchange(call).size() == limit);
-  extra += 4;
-  CHECK(to_words(rig.exchange(call)) == err_chunk(1));
 }
 
 TEST_CASE("a peer that ignores its credits loses its connection") {

@@ -58,6 +58,12 @@ struct header_words {
 inline word_string err_chunk(std::uint32_t xid, std::uint32_t credits = 64) {
   return {xid, 1, credits, 4, 2};
 }
+/// RDMA_MSGP has an alignment and a threshold ahead of its three lists.
+inline byte_string as_rdma_msgp(const word_string& rpc) {
+  return from_words(join(word_string{rpc.at(0), 1, 1, 2, 4, 1024, 0, 0, 0}, rpc));
+}
+/// The body of an AUTH_SYS credential: stamp, host "ab", uid, gid and one group.
+inline word_string auth_sys_words() { return {9, 2, 0x61620000, 1000, 100, 1, 27}; }
 /// 4 KiB each way, and remote invalidation or not.
 inline word_string private_words(bool invalidation = false) {
   return {0xf6ab0e18, invalidation ? 0x01010303U : 0x01000303U};
@@ -183,8 +189,11 @@ struct scripted_requester : server_rig {
   }
   /// Sends the bytes, then a good call. True if that call's reply is the only answer.
   bool is_ignored(const byte_string& sent) {
+    const std::size_t before = peer.received.size();
     peer.send(sent);
-    return serves_a_call();
+    const bool goes_on = serves_a_call();
+    settle();
+    return goes_on && peer.received.size() == before + 1;
   }
   bool serves_a_call() {
     const byte_string answer = exchange(header_words{77}.with(call_words(77)));

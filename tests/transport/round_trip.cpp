@@ -98,27 +98,41 @@ TEST_CASE("with no bound given, the rest of a reply may fill the threshold") {
   CHECK(record.echoed(arguments));
 }
 
-TEST_CASE("a message in many parts arrives whole, in at most 16 segments", "[8267-10]") {
+TEST_CASE("a message in many parts arrives whole, in at most 16 segments", "[8166-24][8267-10]") {
   const std::size_t part = GENERATE(3U, 2500U, 70'001U);
   const byte_string arguments = echo_arguments({}, 200'000);
   scripted_responder rig;
   message call = rig.ours->start_call(echo_program, 1, 1);
-  for (std::size_t at = 0; at < arguments.size(); at += std::max(part, at / 8))
-    call.lend(
-        std::span(arguments).subspan(at, std::min(std::max(part, at / 8), arguments.size() - at)));
+  // Small parts that are lent are copied together. Those from the pool can each be a segment.
+  const bool pooled = GENERATE(false, true);
+  CAPTURE(part, pooled);
+  for (std::size_t at = 0; at < arguments.size(); at += std::max(part, at / 8)) {
+    const auto piece =
+        std::span(arguments).subspan(at, std::min(std::max(part, at / 8), arguments.size() - at));
+    if (pooled) {
+      const buffer block = rig.bed.client.context.allocate(piece.size());
+      std::ranges::copy(piece, block.data());
+      call.append(block);
+    } else {
+      call.lend(piece);
+    }
+  }
   const byte_string whole = flat(call);
   rig.start(std::move(call));
 
   const wire::header header = rig.next_call();
+  CHECK(header.reads.size() > (pooled ? 1 : 0));
   CHECK(header.reads.size() <= 16);
   byte_string fetched;
-  for (const wire::read_segment each : header.reads)
+  for (const wire::read_segment each : header.reads) {
+    CHECK(each.position == 0);
     fetched = join(std::move(fetched), rig.fetch(each.target));
+  }
   CHECK(same_bytes(fetched, whole));
   rig.ours.reset();
 }
 
-TEST_CASE("many calls in flight complete in any order", "[5531-02][8166-05][8166-06]") {
+TEST_CASE("many calls in flight complete in any order", "[5531-02]") {
   FOR_EACH_FABRIC(fabric);
   pair_rig rig(fabric, {.transport = with_echo_binding()}, {.transport = with_echo_binding()});
   rig.warm_up();

@@ -4,7 +4,7 @@
 #include "support/catch.hpp"
 #include "support/words.hpp"
 
-#include "engine/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>
 
@@ -12,24 +12,24 @@
 
 namespace rpcrdma::test {
 
-TEST_CASE("a client on siw sends empty Writes to a silent server", "[.lab][nudge]") {
+TEST_CASE("a client on siw sends empty Writes to a silent server", "[.lab][empty-write]") {
   const char* host = std::getenv("SIW_ADDR");
   REQUIRE(host != nullptr);
   const url address(std::string(host) + ":21020");
   const endpoint local = address.resolve().front();
-  const detail::descriptor door(::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
+  const posix::descriptor door(::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
   REQUIRE(::bind(door.get(), local.data(), local.size()) == 0);
   REQUIRE(::listen(door.get(), 1) == 0);
 
   context memory;
   engine driver(memory);
   const client caller(driver, address);
-  detail::descriptor peer;
+  posix::descriptor peer;
   const auto receive = [&](std::size_t size) {
     byte_string got(size);
     for (int tries = 0; tries < 1000; ++tries, driver.run_for(std::chrono::milliseconds(10))) {
       if (!peer)
-        peer = detail::descriptor(::accept4(door.get(), nullptr, nullptr, SOCK_NONBLOCK));
+        peer = posix::descriptor(::accept4(door.get(), nullptr, nullptr, SOCK_NONBLOCK));
       if (::recv(peer.get(), got.data(), size, MSG_PEEK) == std::ssize(got))
         break;
     }

@@ -5,6 +5,7 @@
 #include "support/catch.hpp"
 #include "support/process.hpp"
 
+#include <rpcrdma/diagnostics.hpp>
 #include <rpcrdma/rpcrdma.hpp>
 
 #include <fmt/format.h>
@@ -54,7 +55,7 @@ void add_up(request call) {
   call.reply(std::move(answer));
 }
 
-struct bench {
+struct fixture {
   bool run_until(const std::function<bool()>& done) {
     for (const auto limit = std::chrono::steady_clock::now() + 15s;
          !done() && std::chrono::steady_clock::now() < limit;)
@@ -106,7 +107,7 @@ TEST_CASE("with no RDMA device, the error says how to get one") {
   if (std::error_code absent;
       !std::filesystem::is_empty("/sys/class/infiniband", absent) && !absent)
     return skip("this machine has an RDMA device");
-  bench lab;
+  fixture lab;
   for (const error& failure : {lab.listen_failure("127.0.0.1:0"), lab.ping("127.0.0.1:20049")}) {
     CHECK(failure == errc::no_device);
     CHECK(says(failure, "rdma link add"));
@@ -117,7 +118,7 @@ TEST_CASE("with no RDMA device, the error says how to get one") {
 }
 
 TEST_CASE("wildcard listeners serve both devices, by IPv4 and IPv6", "[.lab]") {
-  bench lab;
+  fixture lab;
   const server four(lab.loop, "0.0.0.0:21001", add_up);
   const server six(lab.loop, "[::]:21001", add_up);
   std::vector<std::unique_ptr<client>> callers;
@@ -134,7 +135,7 @@ TEST_CASE("wildcard listeners serve both devices, by IPv4 and IPv6", "[.lab]") {
 }
 
 TEST_CASE("a connection is served by the engine that the accept hook picks", "[.lab]") {
-  bench lab;
+  fixture lab;
   engine other(lab.memory);
   const server listening(lab.loop, at(GENERATE(rxe, siw).host(), 0), add_up,
                          {.on_accept = [&](const endpoint&) { return &other; }});
@@ -146,16 +147,43 @@ TEST_CASE("a connection is served by the engine that the accept hook picks", "[.
 }
 
 TEST_CASE("a listener on loopback is no wildcard", "[.lab]") {
-  bench lab;
+  fixture lab;
   const server listening(lab.loop, "127.0.0.1:21002", add_up);
   CHECK(lab.ping(at(rxe.host(), 21002)) == errc::refused);
   CHECK(lab.has_logged("which asked for"));
   CHECK(lab.ping(at(siw.host(), 21002)) == errc::refused);
 }
 
+TEST_CASE("a full server, one that says no, and none at all are told apart", "[.lab]") {
+  // The last two pairs cross between siw and this library's own iWARP.
+  const auto [serving, calling, device] =
+      GENERATE(table<std::string, std::string, lab_device>({{"rdma://", "rdma://", rxe},
+                                                            {"rdma://", "rdma://", siw},
+                                                            {"rdma://", "iwarp://", siw},
+                                                            {"iwarp://", "rdma://", siw}}));
+  CAPTURE(serving, calling, device.name);
+  fixture lab;
+  bool welcome = false;
+  server listening(lab.loop, serving + at(device.host(), 0), add_up,
+                   {.max_connections = 1,
+                    .on_accept = [&](const endpoint&) { return welcome ? &lab.loop : nullptr; }});
+  const url address(calling + at(device.host(), listening.address().port));
+  CHECK(refusal_of(lab.ping(address)) == refusal::rejected);
+
+  welcome = true;
+  client first(lab.loop, address);
+  REQUIRE_FALSE(lab.call(first));
+  CHECK(refusal_of(lab.ping(address)) == refusal::server_full);
+
+  listening.stop_listening();
+  const error failure = lab.ping(address);
+  CHECK(failure == errc::refused);
+  CHECK(refusal_of(failure) == refusal::unexplained);
+}
+
 TEST_CASE("source and type of service are applied", "[.lab]") {
   const lab_device device = GENERATE(rxe, siw);
-  bench lab;
+  fixture lab;
   const server listening(lab.loop, at(device.host(), 0), add_up, {.transport = {.tos = 32}});
   client caller(lab.loop, listening.address(),
                 {.transport = {.tos = 32, .source = at(device.host(), 21003)}});
@@ -166,7 +194,7 @@ TEST_CASE("source and type of service are applied", "[.lab]") {
 
 TEST_CASE("a failed listen names the port, its space, its service ID and its holder", "[.lab]") {
   const std::string host = GENERATE(rxe, siw).host();
-  bench lab;
+  fixture lab;
   std::optional<server> first(std::in_place, lab.loop, at(host, 21004), add_up);
   for (const std::string& address : {at(host, 21004), at("0.0.0.0", 21004)}) {
     const error failure = lab.listen_failure(address);
@@ -182,11 +210,11 @@ TEST_CASE("a failed listen names the port, its space, its service ID and its hol
 }
 
 TEST_CASE("the kernel's NFS server is named as the holder of its port", "[.nfsd]") {
-  CHECK(says(bench().listen_failure(rxe.host()), "the kernel's nfsd holds it"));
+  CHECK(says(fixture().listen_failure(rxe.host()), "the kernel's nfsd holds it"));
 }
 
 TEST_CASE("under siw, a TCP socket on the port is named", "[.lab]") {
-  bench lab;
+  fixture lab;
   const server on_tcp(lab.loop, "iwarp://" + at(siw.host(), 21005), add_up);
   for (const std::string& host : {siw.host(), std::string("0.0.0.0")}) {
     const error failure = lab.listen_failure(at(host, 21005));
@@ -201,7 +229,7 @@ TEST_CASE("read-only memory can be lent in every mode", "[.lab]") {
   const std::span bytes(static_cast<std::byte*>(pages), size);
   std::ranges::fill(bytes, std::byte{2});
   REQUIRE(::mprotect(pages, size, PROT_READ) == 0);
-  bench lab;
+  fixture lab;
   const server listening(lab.loop, at(rxe.host(), 0), add_up);
   for (const auto mode : {registration::window, registration::region}) {
     client caller(lab.loop, listening.address(), {.transport = {.registration = mode}});
@@ -213,7 +241,7 @@ TEST_CASE("read-only memory can be lent in every mode", "[.lab]") {
 
 TEST_CASE("starting and stopping a server leaks nothing", "[.lab]") {
   const std::string address = at(GENERATE(rxe, siw).host(), 21006);
-  bench lab;
+  fixture lab;
   std::ptrdiff_t after_first = 0;
   for (int round = 0; round < 4; ++round) {
     {
@@ -229,7 +257,7 @@ TEST_CASE("starting and stopping a server leaks nothing", "[.lab]") {
 }
 
 TEST_CASE("a change of credentials is named, and the engine does not spin", "[.credentials]") {
-  bench lab;
+  fixture lab;
   const server listening(lab.loop, at(rxe.host(), 0), add_up);
   client caller(lab.loop, listening.address(), {.reconnect_attempts = 0});
   REQUIRE_FALSE(lab.call(caller));
@@ -247,7 +275,7 @@ TEST_CASE("a change of credentials is named, and the engine does not spin", "[.c
 TEST_CASE("a device is removed under load, and works again when it is back", "[.removal]") {
   const lab_device device = GENERATE(rxe, siw);
   CAPTURE(device.name);
-  bench lab;
+  fixture lab;
   const auto rdma_link = [&](const std::string& words) {
     auto ran = std::async(std::launch::async,
                           [&] { return run({"/bin/sh", "-c", "rdma link " + words}, 12s).status; });

@@ -42,6 +42,7 @@ TEST_CASE("a reply header has the bytes of RFC 5531", "[5531-03][5531-04]") {
        {accept_status::success, accept_status::program_unavailable, accept_status::program_mismatch,
         accept_status::procedure_unavailable, accept_status::garbage_arguments,
         accept_status::system_error}) {
+    CHECK(static_cast<std::uint32_t>(each) == number);
     const word_string range = number == 2 ? word_string{3, 4} : word_string{};
     check_both_ways(wire::reply_header{.xid = 5, .accepted = each, .low = 3, .high = 4},
                     join(word_string{5, 1, 0, 0, 0, number++}, range));

@@ -120,7 +120,7 @@ TEST_CASE("a header cut at any byte is truncated, and shows no list") {
   }
 }
 
-TEST_CASE("each fault in a header is named", "[8166-15][8166-51]") {
+TEST_CASE("each fault in a header is named", "[8166-46]") {
   CHECK(status_of({1, 2, 1, 0, 0, 0, 0}) == wire::status::bad_version);
   for (const std::uint32_t proc : {2U, 3U, 5U})
     CHECK(status_of({1, 1, 1, proc, 0, 0, 0}) == wire::status::bad_procedure);

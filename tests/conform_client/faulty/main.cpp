@@ -3,7 +3,7 @@
 // faulty_client [FAULT]: the workload of `rpcrdma conform client --run`. It gives every case a
 // chance. The numbers of procedures and the layouts are those of RFC 1813.
 
-#include "protocol/mount_client.hpp"
+#include "common/nfs/mount_client.hpp"
 #include "requester.hpp"
 
 #include <algorithm>

@@ -51,7 +51,7 @@ void requester::connect() {
   auto ours = wire::encode(wire::private_data{true, own_size, own_size});
   if (has("8797.call.reserved-bits"))
     ours[5] |= std::byte{0x80};
-  link_ = bench_.connect(server_, {.private_data = {ours.begin(), ours.end()}});
+  link_ = harness_.connect(server_, {.private_data = {ours.begin(), ours.end()}});
 
   const wire::private_data theirs = understand(link_->peer_private_data());
   if (is_first || !has("8797.size.reconnect")) {
@@ -77,7 +77,7 @@ void requester::drain() {
       sent_.splice(sent_.end(), queued_, queued_.begin());
       send(sent_.back());
     }
-    if (const std::optional<arrival> message = link_->receive())
+    if (const std::optional<received_send> message = link_->receive())
       receive(*message);
     else
       require(bool(link_->failure()), "no reply");
@@ -192,7 +192,7 @@ bytes requester::assemble(const call& answered, const transport_message& reply) 
   return rpc.raw(data).raw(bytes(wire::padded(data.size()) - data.size())).data;
 }
 
-void requester::receive(const arrival& message) {
+void requester::receive(const received_send& message) {
   require(!has("8166.accept.full-send") || message.data.size() < 1024, "the Send is too long");
   require(!has("8797.accept.invalidation") || !message.invalidated, "a key was invalidated");
   const std::optional<transport_message> reply = decode(message.data);

@@ -4,7 +4,7 @@
 // A small NFSv3 requester that keeps every rule but one. A fault has the ID of the case that has to
 // notice it, and is there in every run: the requester does not know which case it is in.
 
-#include "conform/bench.hpp"
+#include "conform/harness.hpp"
 #include "conform/message.hpp"
 
 #include <list>
@@ -50,14 +50,14 @@ private:
   void offer_room(call& next, transport_message& out);
   void add_item(call& next, transport_message& out);
 
-  void receive(const arrival& message);
+  void receive(const received_send& message);
   void discard(std::string_view kind) const;
   void revoke(const call& answered);
   [[nodiscard]] bytes assemble(const call& answered, const transport_message& reply) const;
 
   url server_;
   std::string fault_;
-  bench bench_{{.timeout = 60}};
+  harness harness_{{.timeout = 60}};
   std::unique_ptr<link> link_;
   std::size_t call_threshold_ = 0;
   std::size_t reply_threshold_ = 0;

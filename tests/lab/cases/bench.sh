@@ -13,10 +13,10 @@ compares() {
   for name; do grep -q "\"name\": \"$name, spinning\"" "$WORK/results"; done
 }
 
-start_server rxe "$BIN/rpcrdma-bench" serve --listen "rdma://$RXE_ADDR:0"
+start_server rxe "$BIN/rpcrdma-bench" serve --listen "rdma://$RXE_ADDR:0" --allow "$RXE_ADDR"
 check "compare on rxe" compares "$SERVER_URL" "librpcrdma window" "librpcrdma region" "raw verbs"
 stop_server rxe
 
-start_server siw "$BIN/rpcrdma-bench" serve --listen "rdma://$SIW_ADDR:0"
+start_server siw "$BIN/rpcrdma-bench" serve --listen "rdma://$SIW_ADDR:0" --allow "$SIW_ADDR"
 check "compare on siw" compares "$SERVER_URL" "librpcrdma region" "raw verbs"
 stop_server siw

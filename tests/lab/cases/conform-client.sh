@@ -54,7 +54,7 @@ gateway_passes() {
 }
 
 check "the kernel's client on rxe" linux_fails_as_documented "rdma://$RXE_ADDR:20151" &
-check "nfs3_cp on siw" nfs3_cp_passes "rdma://$SIW_ADDR:20152" &
+if ((FULL)); then check "nfs3_cp on siw" nfs3_cp_passes "rdma://$SIW_ADDR:20152"; fi
 wait
 if ((FULL)); then
   check "the kernel's client on siw" linux_fails_as_documented "rdma://$SIW_ADDR:20153" &

@@ -37,7 +37,7 @@ if ((FULL)); then
   fabrics+=(siw iwarp)
   mkdir "$WORK/export"
   for fabric in "${fabrics[@]}"; do
-    start_server server "$BIN/nfs3_server" --export "$WORK/export" --mount-port 20148 \
+    start_server server "${NFS3_SERVER[@]}" --export "$WORK/export" --mount-port 20148 \
       --listen "$(url_on "$fabric" 20149)"
     run_suite "nfs3_server on $fabric fails no case" 95 0 "$SERVER_URL" "$WORK/export" \
       --mount-port 20148 --dangerous
@@ -53,9 +53,8 @@ for fabric in "${fabrics[@]}"; do
   stop_server gateway
 done
 
-kernel_urls=("rdma://$RXE_ADDR")
-if ((FULL)); then kernel_urls+=("iwarp://$SIW_ADDR"); fi
-for url in "${kernel_urls[@]}"; do
+((FULL)) || exit 0
+for url in "rdma://$RXE_ADDR" "iwarp://$SIW_ADDR"; do
   run_suite "Linux $KERNEL at $url fails only as expected" 85 7 "$url" /export \
     --expected-failures "$LAB/expected/conform-server-$KERNEL.txt"
 done

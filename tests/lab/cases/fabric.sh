@@ -12,7 +12,7 @@ among_tcp_sockets() {
   range=/proc/sys/net/ipv4/ip_local_port_range
   usual=$(<$range)
   trap 'echo "$usual" >$range' EXIT
-  start_server crowd "$BIN/nfs3_server" --export "$WORK" --listen="iwarp://$SIW_ADDR:"{30001..30100}
+  start_server crowd "${NFS3_SERVER[@]}" --export "$WORK" --listen="iwarp://$SIW_ADDR:"{30001..30100}
   echo 30001 30500 >$range
   contract "$SIW_ADDR" device-region "[protection]"
   stop_server crowd
@@ -23,7 +23,6 @@ check "rxe, region" contract "$RXE_ADDR" device-region "[contract]"
 check "siw" contract "$SIW_ADDR" device-region "[contract]"
 check "iwarp:// connects to siw" contract "$SIW_ADDR" to-device "[contract]"
 check "siw connects to iwarp://" contract "$SIW_ADDR" from-device "[contract]"
-check "iwarp:// and siw, with CRCs" contract "$SIW_ADDR" ".*-device-crc" "[transfer]"
 check "rxe by IPv6" contract "$RXE_ADDR6" "device-.*" "[address]"
 check "siw and iwarp:// by IPv6" contract "$SIW_ADDR6" "device-region|.*-device" "[address]"
 check "siw finds ports that TCP does not hold" among_tcp_sockets

@@ -4,6 +4,7 @@
 # The kernel client on RDMA reaches NFS-Ganesha through the gateway.
 # lab: guest=ganesha
 source "$(dirname "$0")/../gateway.sh"
+# shellcheck disable=SC2119 # It runs with no launcher.
 start_ganesha
 
 if ((FULL)); then

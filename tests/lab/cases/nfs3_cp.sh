@@ -52,7 +52,8 @@ as_user=(prlimit --memlock=8388608 setpriv --reuid 65534 --regid 65534 --clear-g
 cp_command=("${as_user[@]}" "$WORK/nfs3_cp" --mount-port 20048)
 sizes=(9437185)
 head -c "${sizes[0]}" /dev/urandom >"$WORK/${sizes[0]}"
-start_server server "${as_user[@]}" "$WORK/nfs3_server" --export "$WORK/export" --listen "rdma://$RXE_ADDR:20149"
+start_server server "${as_user[@]}" "$WORK/nfs3_server" --export "$WORK/export" --listen "rdma://$RXE_ADDR:20149" \
+  --allow "$RXE_ADDR"
 check "both programs as a user with 8 MiB locked" round_trip "$SERVER_URL" "$WORK/export"
 if ((FULL)); then
   check "the same with windows" round_trip "$SERVER_URL" "$WORK/export" --registration window

@@ -10,7 +10,7 @@ mkdir "$export_dir"
 CHECK_LIMIT=$((FULL ? 120 : 30))
 
 # serve URL [FLAG...]
-serve() { start_server server "$BIN/nfs3_server" --export "$export_dir" --stats --listen "$@"; }
+serve() { start_server server "${NFS3_SERVER[@]}" --export "$export_dir" --stats --listen "$@"; }
 
 # mount_ours HOST [6]
 mount_ours() {

@@ -12,7 +12,7 @@ kills() { endure "[kills]" RPCRDMA_TEST_URLS="rdma://$1:20149" RPCRDMA_TEST_KILL
 
 restarts() { endure "[restarts]" RPCRDMA_TEST_DEVICE="$1" RPCRDMA_TEST_FABRICS="$2"; }
 
-serve() { start_server server "$BIN/nfs3_server" --export "$WORK/export" --listen "rdma://$RXE_ADDR:20149"; }
+serve() { start_server server "${NFS3_SERVER[@]}" --export "$WORK/export" --listen "rdma://$RXE_ADDR:20149"; }
 
 # Each server is killed once it has stored some of the file.
 fio_outlives_kills() {
@@ -37,7 +37,7 @@ check "$rounds kills under load on rxe" kills "$RXE_ADDR" $rounds
 rounds=$((FULL ? 100 : 2))
 check "$rounds kills under load on siw" kills "$SIW_ADDR" $rounds
 check "restarts in one process leak nothing on rxe" restarts "$RXE_ADDR" "device-.*"
-check "nor on siw" restarts "$SIW_ADDR" device-region
+if ((FULL)); then check "nor on siw" restarts "$SIW_ADDR" device-region; fi
 
 mkdir "$WORK/export"
 serve

@@ -18,7 +18,15 @@ round_trip() {
   [[ $(counter "$WORK/$name" write_chunk_bytes) == 1048576 ]]
 }
 
-serve() { start_server "$1" "$TEST_BIN/rpcgen_nfs3_server" "$1" "$WORK/export" "$tcp" "$2"; }
+# A daemon's first process ends, and `cat` then lasts as long as the second.
+serve() {
+  local command=("$TEST_BIN/rpcgen_nfs3_server" "$1" "$WORK/export" "$tcp" "$2")
+  # shellcheck disable=SC2016 # The inner shell expands it.
+  [[ $1 != daemon ]] || command=(sh -c '"$@" | cat' sh "${command[@]}")
+  start_server "$1" "${command[@]}"
+  wait_for_line "$1" 'serving as process ([0-9]+)'
+  echo "${BASH_REMATCH[1]}" >"$LAB_STATE/$1.pid"
+}
 
 # copy_through MOUNT NAME: the file is the same on the server and read back, and is nobody's.
 copy_through() {
@@ -70,7 +78,20 @@ for turn in first second; do
 done
 stop_server setresuid
 
-# The first request, which comes by TCP, changes every thread's credentials.
+for turn in first second; do
+  serve daemon "rdma://$RXE_ADDR:20149"
+  check "daemon: the kernel mounts, the $turn time" mount_nfs "$RXE_ADDR:/" /mnt "$mount_options,proto=rdma,port=20149"
+  if [[ $turn == first ]]; then
+    check "daemon: fio verifies" fio_verify /mnt
+  else
+    check "daemon: data comes back identical" copy_through /mnt second
+  fi
+  unmount /mnt
+  stop_server daemon KILL # The next server finds the port free.
+done
+
+# With a context of the server's own the engine is in its process. The first request, which comes by
+# TCP, then changes the credentials of the engine's thread too.
 serve seteuid "rdma://$RXE_ADDR:20149"
 check "seteuid: TCP mounts" mount_nfs "$RXE_ADDR:/" /mnt "$mount_options,proto=tcp,port=12049"
 timeout 2 "$TEST_BIN/rpcgen_nfs3_client" "$SERVER_URL" "$tcp" / refused "$WORK/1m" &>/dev/null &

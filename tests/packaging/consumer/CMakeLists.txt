@@ -1,5 +1,5 @@
 # A project that uses librpcrdma. tests/packaging/run copies it, with the examples, out of the tree.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES ${LANGUAGES})
 
 if(REPOSITORY)

@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+namespace rpcrdma::test {
+
+/// A steady stream of calls, and what one of them costs, both ends together.
+struct workload {
+  std::string_view name;
+  std::size_t depth = 1;
+  std::size_t argument_size = 0; ///< Goes in a Read chunk, as a WRITE's data does.
+  std::size_t result_size = 0;   ///< Comes in a Write chunk, as a READ's data does.
+  bool wasteful = false;         ///< Its handler allocates and locks.
+
+  /// As last measured, with GCC 12 on x86-64. Lower them when a change gains; the suite prints the
+  /// figures with `test_counts '[print]'`.
+  double instructions = 0;
+  double atomic_instructions = 0;
+};
+
+inline constexpr std::size_t calls_per_count = 1024;
+
+inline constexpr std::array workloads{
+    workload{.name = "null-1", .instructions = 2822, .atomic_instructions = 0},
+    workload{.name = "null-64", .depth = 64, .instructions = 1830, .atomic_instructions = 0},
+    workload{.name = "read-8",
+             .depth = 8,
+             .result_size = 8192,
+             .instructions = 7358,
+             .atomic_instructions = 25.5},
+    workload{.name = "write-8",
+             .depth = 8,
+             .argument_size = 8192,
+             .instructions = 6951,
+             .atomic_instructions = 21.5},
+    workload{.name = "wasteful", .wasteful = true},
+};
+
+} // namespace rpcrdma::test

@@ -1,0 +1,1 @@
+rpcrdma_test(rc LIBRARIES rpcrdma_sim)

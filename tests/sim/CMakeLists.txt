@@ -1,1 +1,0 @@
-rpcrdma_test(sim LIBRARIES rpcrdma_sim)
