@@ -81,6 +81,8 @@ struct queue_pair_options {
   bool crc = false;
   std::optional<std::uint8_t> tos{};
   std::optional<endpoint> source{};
+  /// The queue pair fails within this time of its peer's host falling silent.
+  std::chrono::milliseconds peer_timeout = std::chrono::milliseconds::max();
 };
 
 /// Known from `on_prepared` on; `local` from `on_established` on.
@@ -101,7 +103,8 @@ struct properties {
 class queue_pair_events {
 public:
   /// The device is known and the receives are posted. Returns the private data, at most 56 bytes,
-  /// for the connect request or the accept.
+  /// for the connect request or the accept. It comes again if the fabric has to start over with
+  /// other properties.
   virtual std::vector<std::byte> on_prepared() = 0;
   /// Comes before any receive. On IB and RoCE the peer's private data has zeros after it.
   virtual void on_established(std::span<const std::byte> private_data) = 0;

@@ -49,6 +49,7 @@ fabric::queue_pair_options channel::queue_options() const {
       .registration = options_.registration,
       .crc = options_.crc,
       .tos = options_.tos,
+      .peer_timeout = options_.peer_timeout,
   };
 }
 

@@ -58,6 +58,7 @@ void detail::validate(const connection_options& options) {
   require_option("connection_options::backchannel_credits", options.backchannel_credits, 1, 64);
   require_option("connection_options::max_payload", options.max_payload, kib, 16 * kib * kib);
   require_time("connection_options::connect_timeout", options.connect_timeout, 1);
+  require_time("connection_options::peer_timeout", options.peer_timeout, 1000);
 }
 
 void detail::validate(const client_options& options) {
