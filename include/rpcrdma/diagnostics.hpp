@@ -26,9 +26,10 @@ RPCRDMA_API void check_options(const connection_options& options);
 
 /// The locked memory that one connection on an RDMA device needs, and how much there is.
 struct locked_memory_estimate {
-  /// Bytes for the connection's receives and for one call with the longest payload.
+  /// Bytes for the connection's queues and receives, and for one call with the longest payload.
   std::size_t needed = 0;
-  /// Bytes that a context with the default budget may register, under the present RLIMIT_MEMLOCK.
+  /// Bytes that a context with the default budget may pin. That follows the present
+  /// RLIMIT_MEMLOCK, unless the thread has CAP_IPC_LOCK.
   std::size_t available = 0;
 };
 /// Estimates it for a connection with these options, without opening a device.

@@ -46,8 +46,8 @@ std::vector<counter> context_state::counters() {
                  memory_->mapped_bytes(), true});
   all.push_back({"memory_in_use_bytes", "Bytes in pool buffers that are not idle",
                  memory_->bytes_in_use(), true});
-  all.push_back(
-      {"memory_registered_bytes", "Bytes registered with devices", memory_->pinned_bytes(), true});
+  all.push_back({"memory_registered_bytes", "Bytes pinned for devices, as regions or as queues",
+                 memory_->pinned_bytes(), true});
   return all;
 }
 

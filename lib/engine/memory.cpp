@@ -3,12 +3,12 @@
 
 #include "engine/access.hpp"
 #include "engine/event_loop.hpp"
+#include "posix/locked_memory.hpp"
 
 #include <rpcrdma/error.hpp>
 
 #include <fmt/format.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -83,12 +83,11 @@ std::size_t checked_budget(std::size_t budget) {
   return budget != 0 ? budget : default_budget;
 }
 
-/// How much may be registered by default. Queues and other libraries lock memory too, so this
-/// leaves them an eighth of RLIMIT_MEMLOCK.
+/// How much may be pinned under RLIMIT_MEMLOCK. Other libraries in the process lock memory too, so
+/// this leaves them an eighth of it.
 std::size_t lockable_bytes() noexcept {
-  rlimit limit{};
-  getrlimit(RLIMIT_MEMLOCK, &limit);
-  return std::min<std::size_t>(default_budget, limit.rlim_cur - (limit.rlim_cur / 8));
+  const std::size_t limit = posix::memlock_limit();
+  return std::min(default_budget, limit - (limit / 8));
 }
 
 std::span<std::byte> map_pages(std::size_t size, int flags = 0) noexcept {
@@ -155,9 +154,10 @@ void registration_hold::release() noexcept {
 
 bool memory::allowance::take(std::size_t bytes, purpose why) noexcept {
   const bool control = why == purpose::control;
-  if (control && control_.load() + bytes > limit_ / 2)
+  const std::size_t all = limit();
+  if (control && control_.load() + bytes > all / 2)
     return false;
-  const std::size_t ceiling = control ? limit_ : limit_ - (limit_ / 8);
+  const std::size_t ceiling = control ? all : all - (all / 8);
   std::size_t used = used_.load();
   do {
     if (bytes > ceiling || used > ceiling - bytes)
@@ -175,17 +175,20 @@ void memory::allowance::give(std::size_t bytes, purpose why) noexcept {
 }
 
 std::size_t memory::allowance::payload_limit() const noexcept {
-  const std::size_t ceiling = limit_ - (limit_ / 8);
+  const std::size_t all = limit();
+  const std::size_t ceiling = all - (all / 8);
   return ceiling - std::min(ceiling, control_.load());
 }
 
 std::size_t memory::allowance::control_room() const noexcept {
-  return (limit_ / 2) - std::min(limit_ / 2, control_.load());
+  const std::size_t half = limit() / 2;
+  return half - std::min(half, control_.load());
 }
 
 memory::memory(std::size_t budget)
-    : mapped_(checked_budget(budget)), pinned_(budget != 0 ? budget : lockable_bytes()),
-      follows_memlock_(pinned_.limit() < mapped_.limit()),
+    : mapped_(checked_budget(budget)),
+      lifted_(budget == 0 && lockable_bytes() < default_budget && posix::may_pass_memlock_limit()),
+      pinned_(budget != 0 || lifted_ ? mapped_.limit() : lockable_bytes()),
       block_capacity_(std::min(mapped_.limit() / page_size, most_blocks)),
       blocks_(reinterpret_cast<region*>(
           map_pages(block_capacity_ * sizeof(region), MAP_NORESERVE).data())) {
@@ -372,7 +375,11 @@ void memory::release(region& unused) noexcept {
 
 pin_charge memory::charge(std::span<const std::byte> bytes, purpose why) noexcept {
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) & system_page.offset_mask;
-  const std::size_t size = whole_pages(lead + bytes.size());
+  return charge_pages(lead + bytes.size(), why);
+}
+
+pin_charge memory::charge_pages(std::size_t bytes, purpose why) noexcept {
+  const std::size_t size = whole_pages(bytes);
   pin_charge result;
   if (take(pinned_, size, why)) {
     result.owner_ = this;
@@ -380,6 +387,11 @@ pin_charge memory::charge(std::span<const std::byte> bytes, purpose why) noexcep
     result.purpose_ = why;
   }
   return result;
+}
+
+void memory::recheck_capability(bool device_honours_it) noexcept {
+  if (lifted_ && !(device_honours_it && posix::may_pass_memlock_limit()) && lifted_.exchange(false))
+    pinned_.set_limit(lockable_bytes());
 }
 
 std::size_t memory::payload_limit(bool registered) const noexcept {
@@ -401,10 +413,11 @@ bool memory::is_worth_waiting(std::size_t demand, bool registered) const noexcep
 }
 
 std::string memory::describe_limit(bool registered) const {
-  if (registered && follows_memlock_)
-    return fmt::format("the locked-memory limit (RLIMIT_MEMLOCK) leaves {} KiB to register; raise "
-                       "it with `ulimit -l`",
-                       pinned_.limit() / 1024);
+  if (registered && pinned_.limit() < mapped_.limit())
+    return fmt::format("the locked-memory limit (RLIMIT_MEMLOCK) leaves {} KiB of its {} KiB to "
+                       "pin, and {} KiB are pinned; raise it with `ulimit -l`",
+                       pinned_.limit() / 1024, posix::memlock_limit() / 1024,
+                       pinned_.used() / 1024);
   return fmt::format("the memory budget is {} KiB; raise context_options::memory",
                      mapped_.limit() / 1024);
 }

@@ -6,7 +6,8 @@
 // The budget is counted twice: once for the bytes that are mapped, and once for those that are
 // registered with a device, which the kernel locks in memory. Two kinds of memory draw on it.
 // Payloads are the data of calls and replies, and come from the pool. Control memory is what a
-// connection needs to exist at all: its receives and its Send buffers.
+// connection needs to exist at all: its receives, its Send buffers, and the queues that an
+// adapter's provider maps and pins for it.
 //
 // Every block of the pool is a mapping of its own, and is registered as a memory region of its
 // own. So the pool cannot fragment, an idle block of one size can be unmapped to make room for
@@ -138,7 +139,8 @@ protected:
 class memory : public std::enable_shared_from_this<memory> {
 public:
   /// `budget` is `context_options::memory`. With 0 it is 256 MiB, and registered memory also stays
-  /// below RLIMIT_MEMLOCK. Throws `errc::bad_option` for a budget of fewer than 16 pages.
+  /// below RLIMIT_MEMLOCK, unless CAP_IPC_LOCK lifts that. Throws `errc::bad_option` for a budget
+  /// of fewer than 16 pages.
   explicit memory(std::size_t budget);
   memory(const memory&) = delete;
   memory& operator=(const memory&) = delete;
@@ -163,6 +165,11 @@ public:
   /// charge is empty if they do not fit now. The caller must keep this object alive for as long as
   /// the charge lasts.
   [[nodiscard]] pin_charge charge(std::span<const std::byte> bytes, purpose why) noexcept;
+  /// The same for whole pages that someone else maps.
+  [[nodiscard]] pin_charge charge_pages(std::size_t bytes, purpose why) noexcept;
+  /// Goes back under RLIMIT_MEMLOCK for good, if CAP_IPC_LOCK has lifted the default budget and
+  /// will not do now: the device's driver ignores it, or this thread has dropped it.
+  void recheck_capability(bool device_honours_it) noexcept;
   /// Deregisters and unmaps idle blocks, the largest first, until this many bytes are free or none
   /// is left. Returns whether it freed any.
   bool trim(std::size_t bytes) noexcept;
@@ -215,13 +222,17 @@ private:
     explicit allowance(std::size_t limit) noexcept : limit_(limit) {}
     [[nodiscard]] bool take(std::size_t bytes, purpose why) noexcept;
     void give(std::size_t bytes, purpose why) noexcept;
-    [[nodiscard]] std::size_t limit() const noexcept { return limit_; }
+    [[nodiscard]] std::size_t limit() const noexcept {
+      return limit_.load(std::memory_order_relaxed);
+    }
+    /// What is in use stays so, even past the new limit.
+    void set_limit(std::size_t bytes) noexcept { limit_ = bytes; }
     [[nodiscard]] std::size_t used() const noexcept { return used_.load(); }
     [[nodiscard]] std::size_t payload_limit() const noexcept;
     [[nodiscard]] std::size_t control_room() const noexcept;
 
   private:
-    std::size_t limit_;
+    std::atomic<std::size_t> limit_;
     std::atomic<std::size_t> used_{0};
     std::atomic<std::size_t> control_{0};
   };
@@ -240,8 +251,8 @@ private:
   void announce_freed() noexcept;
 
   allowance mapped_;
+  std::atomic<bool> lifted_; ///< Whether `pinned_` ignores RLIMIT_MEMLOCK because of CAP_IPC_LOCK.
   allowance pinned_;
-  bool follows_memlock_; ///< Whether RLIMIT_MEMLOCK is what limits `pinned_`.
   std::atomic<std::size_t> in_use_{0};
   std::atomic<int> holders_{0};
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/iwarp/tcp_port_holder.hpp"
 
+#include "fabric/verbs/local_address.hpp"
 #include "fabric/verbs/port_holder.hpp"
 #include "posix/system_files.hpp"
 

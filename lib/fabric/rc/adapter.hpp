@@ -19,11 +19,13 @@ namespace rpcrdma::fabric::rc {
 
 struct capabilities {
   std::string name;
-  bool windows = false;       ///< Type 2 windows can be allocated.
+  bool windows = false;       ///< Type 2 windows can be allocated. Binding one may still fail.
   bool sound_windows = false; ///< They also confine the peer to their range.
-  bool send_with_invalidate = false;
+  bool send_with_invalidate = false; ///< The device says so. Its provider may still refuse one.
+  bool is_iwarp = false;             ///< A Write completes before the peer has acknowledged it.
   bool sink_needs_remote_rights = false;
-  bool is_siw = false; ///< So its peer probably is too.
+  bool pins_queues = false; ///< As all hardware does.
+  bool is_siw = false;      ///< So its peer probably is too.
   /// The bits of `ibv_wc::wc_flags` that report a remote invalidation.
   unsigned invalidation_flags = IBV_WC_WITH_INV;
   std::uint32_t max_sends = 0;
@@ -39,8 +41,9 @@ public:
   completion_source& operator=(const completion_source&) = delete;
   virtual ~completion_source() = default;
 
-  /// How many entries it took. Fewer than would fit means that the queue is empty.
-  virtual std::size_t poll(std::span<ibv_wc> entries) noexcept = 0;
+  /// How many entries it took. Fewer than would fit means that the queue is empty, and a negative
+  /// number that it has failed.
+  virtual int poll(std::span<ibv_wc> entries) noexcept = 0;
   /// Makes the next entry wake the engine.
   [[nodiscard]] virtual int arm() noexcept = 0;
 };
@@ -74,8 +77,8 @@ protected:
 struct queue_shape {
   std::uint32_t sends = 0;
   std::uint32_t receives = 0;
-  std::uint32_t inline_size = 0; ///< A wish, which `create_queue_pair` may lower.
-  bool signals_all = false;      ///< Every request on the send queue asks for a completion.
+  std::uint32_t inline_size = 0;
+  bool signals_all = false; ///< Every request on the send queue asks for a completion.
 };
 
 /// None of these destroys the link.
@@ -85,6 +88,8 @@ public:
   virtual void on_routed() = 0;
   virtual void on_connected(std::span<const std::byte> private_data) = 0;
   virtual void on_broken(error cause) = 0;
+  /// An asynchronous event of the device, or of the link's port, queue pair or completion queue.
+  virtual void on_device_event(ibv_event_type type) = 0;
 
 protected:
   ~link_events() = default;
@@ -103,6 +108,8 @@ public:
   virtual void start(link_events& events) = 0;
   [[nodiscard]] virtual endpoint local() const = 0;
   [[nodiscard]] virtual endpoint peer() const = 0;
+  /// A link to the same peer that has not been started. Null on the side that accepts.
+  [[nodiscard]] virtual std::unique_ptr<link> renew() = 0;
 
   // From `on_routed` on.
 
@@ -110,6 +117,7 @@ public:
   [[nodiscard]] virtual std::uintptr_t device_identity() const noexcept = 0;
   [[nodiscard]] virtual std::unique_ptr<adapter> open_adapter() = 0;
   [[nodiscard]] virtual bool device_is_gone() const noexcept = 0;
+  /// Leaves in `shape` what the device has granted, which may be more or less than was asked.
   [[nodiscard]] virtual int create_queue_pair(ibv_pd& domain, completion_source& completions,
                                               queue_shape& shape) = 0;
 
@@ -117,6 +125,11 @@ public:
 
   /// Sends the connect request, or the accept.
   [[nodiscard]] virtual error offer(std::span<const std::byte> private_data) = 0;
+  /// A message has shown that the peer took our accept, so `on_connected` need not wait for the
+  /// handshake's last packet (the RTU), which may be lost. Does nothing on the side that connects.
+  virtual void confirm_accept() noexcept = 0;
+  /// Whether the handshake has allowed us any RDMA Read.
+  [[nodiscard]] virtual bool may_read() const noexcept = 0;
   [[nodiscard]] virtual int post(ibv_send_wr& chain, ibv_send_wr*& refused) noexcept = 0;
   [[nodiscard]] virtual int post(ibv_recv_wr& chain, ibv_recv_wr*& refused) noexcept = 0;
   /// Moves the queue pair to the error state, which flushes it, and tells the peer.

@@ -2,6 +2,7 @@
 #include "fabric/rc/completion_queue.hpp"
 
 #include "fabric/rc/errors.hpp"
+#include "fabric/rc/queue_memory.hpp"
 
 #include <fmt/format.h>
 
@@ -10,19 +11,19 @@
 namespace rpcrdma::fabric::rc {
 
 completion_queue::completion_queue(event_loop& loop, adapter& hardware, std::uint32_t capacity)
-    : source_(hardware.create_completion_queue(loop, capacity)), capacity_(capacity) {
-  if (!source_) {
-    const int number = errno;
-    throw exception(call_failure(fmt::format("creating a completion queue of {} entries on {}",
-                                             capacity, hardware.capabilities().name),
-                                 number));
-  }
+    : capacity_(capacity), device_name_(hardware.capabilities().name) {
+  charge_ = create_queue(loop.memory(), hardware.capabilities(),
+                         fmt::format("a completion queue of {} entries", capacity),
+                         completion_queue_bytes(capacity), [&] {
+                           source_ = hardware.create_completion_queue(loop, capacity);
+                           return source_ ? 0 : errno;
+                         });
   entries_.resize(2 * batch);
   loop.add(*this);
 }
 
 bool completion_queue::has_room(std::uint32_t entries) const noexcept {
-  return arm_failure_ == 0 && member_count_ < max_members && entries <= capacity_ - reserved_;
+  return !failed_ && member_count_ < max_members && entries <= capacity_ - reserved_;
 }
 
 std::uint64_t completion_queue::join(completion_sink& sink, std::uint32_t entries) {
@@ -50,12 +51,30 @@ void completion_queue::leave(std::uint64_t tag) noexcept {
   --member_count_;
 }
 
+void completion_queue::fail(error cause) {
+  if (!std::exchange(failed_, true))
+    cause_ = std::move(cause);
+}
+
+// Providers differ in what they return, so the number is not an errno.
+[[gnu::cold, gnu::noinline]] void completion_queue::fail_poll(int result) {
+  fail({errc::fabric_failure,
+        fmt::format("polling a completion queue on {} failed (ibv_poll_cq returned {}); see the "
+                    "kernel log",
+                    device_name_, result)});
+}
+
 std::size_t completion_queue::read_batch() {
   if (next_ == end_)
     next_ = end_ = 0;
   if (entries_.size() - end_ < batch)
     entries_.resize(2 * entries_.size());
-  const std::size_t count = source_->poll({&entries_[end_], batch});
+  const int result = source_->poll({&entries_[end_], batch});
+  if (result < 0) [[unlikely]] {
+    fail_poll(result);
+    return 0;
+  }
+  const auto count = static_cast<std::size_t>(result);
   end_ += count;
   return count;
 }
@@ -67,12 +86,13 @@ void completion_queue::read_ahead() {
 }
 
 std::size_t completion_queue::poll() {
-  if (arm_failure_ != 0) [[unlikely]]
-    for (const member& place : members_)
-      if (place.sink != nullptr)
-        place.sink->on_notify_failure(arm_failure_);
-  if (next_ == end_ && read_batch() == 0)
+  if (next_ == end_ && (failed_ || read_batch() == 0)) {
+    if (failed_ && !std::exchange(has_told_, true)) [[unlikely]]
+      for (const member& place : members_)
+        if (place.sink != nullptr)
+          place.sink->on_queue_failure(cause_);
     return 0;
+  }
   // A sink may destroy another, which reads ahead: so no reference is kept across the call.
   const std::size_t count = end_ - next_;
   for (std::size_t left = count; left != 0; --left) {
@@ -87,11 +107,12 @@ std::size_t completion_queue::poll() {
 bool completion_queue::arm() {
   if (next_ != end_)
     return false;
-  if (arm_failure_ != 0)
-    return true;
-  arm_failure_ = source_->arm();
+  if (failed_)
+    return has_told_;
+  if (const int failure = source_->arm())
+    fail(call_failure("arming the completion queue on " + device_name_, failure));
   // Arming covers only later entries.
-  return read_batch() == 0 && arm_failure_ == 0;
+  return read_batch() == 0 && !failed_;
 }
 
 void completion_queue::catch_up(std::uint64_t tag) {

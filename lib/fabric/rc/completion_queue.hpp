@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace rpcrdma::fabric::rc {
@@ -20,8 +21,8 @@ namespace rpcrdma::fabric::rc {
 class completion_sink {
 public:
   virtual void on_completion(const ibv_wc& entry) = 0;
-  /// The queue can no longer wake the engine.
-  virtual void on_notify_failure(int number) = 0;
+  /// The queue has failed, and no more entries may come.
+  virtual void on_queue_failure(const error& cause) = 0;
 
 protected:
   ~completion_sink() = default;
@@ -39,6 +40,10 @@ public:
   /// Sets `entries` aside, enough for a flush of both of the sink's queues. Returns its tag.
   [[nodiscard]] std::uint64_t join(completion_sink& sink, std::uint32_t entries);
   void leave(std::uint64_t tag) noexcept;
+
+  /// Its members will hear of it, and it takes no new ones. Only the first cause counts.
+  void fail(error cause);
+  [[nodiscard]] bool has_failed() const noexcept { return failed_; }
 
   /// Takes in all that the device has, and calls no one.
   void read_ahead();
@@ -72,7 +77,9 @@ private:
   std::size_t poll() override;
   bool arm() override;
   std::size_t read_batch();
+  void fail_poll(int result);
 
+  detail::pin_charge charge_;
   std::unique_ptr<completion_source> source_;
   std::uint32_t capacity_;
   std::uint32_t reserved_ = 0;
@@ -82,7 +89,10 @@ private:
   std::vector<ibv_wc> entries_;
   std::size_t next_ = 0;
   std::size_t end_ = 0;
-  int arm_failure_ = 0;
+  bool failed_ = false;
+  bool has_told_ = false; ///< The members have heard of the failure.
+  error cause_;
+  std::string device_name_;
 };
 
 } // namespace rpcrdma::fabric::rc

@@ -107,6 +107,8 @@ void driver::flush() {
 void driver::queue_invalidations() {
   completion_queue& completions = *on_device_->completions;
   completions.read_ahead();
+  if (completions.has_failed())
+    return;
   on_device_->windows.queue_invalidations([&](std::uint32_t key) {
     return completions.holds(on_device_->tag, [&](const ibv_wc& entry) {
       return entry.status == IBV_WC_SUCCESS && receive_ring::is_receive(entry) &&
@@ -117,9 +119,12 @@ void driver::queue_invalidations() {
 
 void driver::on_completion(const ibv_wc& entry) {
   if (phase_ != phase::open) [[unlikely]] {
+    if (trial_ == trial::running && phase_ != phase::closed && !receive_ring::is_receive(entry)) {
+      on_trial_completion(entry);
+      return;
+    }
     if (phase_ == phase::connecting) {
-      held_back_.push_back(entry);
-      loop_->check_descriptors();
+      hold_back(entry);
       return;
     }
     if (phase_ == phase::closed || !established_) {
@@ -142,9 +147,17 @@ void driver::on_completion(const ibv_wc& entry) {
   }
 }
 
+void driver::hold_back(const ibv_wc& entry) {
+  // COMM_EST says the same, but a queue pair that is ready to send need not raise it.
+  if (held_back_.empty() && entry.status == IBV_WC_SUCCESS)
+    link_->confirm_accept();
+  held_back_.push_back(entry);
+  loop_->check_descriptors();
+}
+
 void driver::deliver(const ibv_wc& entry) {
   const auto bytes = on_device_->receives.take(entry);
-  has_heard_ = true;
+  ++arrivals_;
   std::optional<wire::remote_key> invalidated;
   if ((entry.wc_flags & invalidation_flags_) != 0) {
     invalidated = wire::remote_key{entry.invalidated_rkey};

@@ -15,7 +15,13 @@ namespace {
 struct open_devices {
   std::mutex mutex;
   std::map<std::uintptr_t, std::weak_ptr<device>> by_identity;
+  std::map<std::string, findings> findings_by_name;
 };
+
+/// For memory that the device reads and writes, and that a window may open to a peer.
+unsigned local_rights(const capabilities& device) noexcept {
+  return IBV_ACCESS_LOCAL_WRITE | (device.windows ? IBV_ACCESS_MW_BIND : 0);
+}
 
 } // namespace
 
@@ -33,9 +39,13 @@ int memory_region::open(std::shared_ptr<protection_domain> domain, detail::memor
   auto share = budget.charge(bytes, why);
   if (!share)
     return over_budget;
+  // PCIe may then reorder the writes to a payload, which some hosts need for their full bandwidth.
+  // That is safe because a payload is only read after a completion, whose own write is ordered.
+  if (why == detail::purpose::payload)
+    access |= IBV_ACCESS_RELAXED_ORDERING;
   handle_ = domain->adapter().register_memory(domain->handle(), bytes, access);
   if (handle_ == nullptr && errno == ENOMEM) {
-    // The kernel also counts what we cannot see: queues, and other users in this process.
+    // The kernel also counts what we cannot see: other users in this process.
     budget.unpin(bytes.size());
     handle_ = domain->adapter().register_memory(domain->handle(), bytes, access);
   }
@@ -73,8 +83,9 @@ int control_memory::open(std::shared_ptr<protection_domain> domain, detail::memo
   buffer mapped = budget.allocate_control(size);
   if (mapped.empty())
     return memory_region::over_budget;
-  const int failure = region_.open(std::move(domain), budget, mapped.bytes(),
-                                   IBV_ACCESS_LOCAL_WRITE, detail::purpose::control);
+  const unsigned access = local_rights(domain->adapter().capabilities());
+  const int failure =
+      region_.open(std::move(domain), budget, mapped.bytes(), access, detail::purpose::control);
   if (failure == 0)
     bytes_ = std::move(mapped);
   return failure;
@@ -90,15 +101,16 @@ std::shared_ptr<device> device::of(detail::context_state& context, link& below) 
     std::shared_ptr<rc::adapter> hardware = below.open_adapter();
     if (!hardware)
       throw exception(call_failure("querying the RDMA device", errno));
-    found = std::make_shared<device>(std::move(hardware), context.memory());
+    rc::findings& earlier = table.findings_by_name[hardware->capabilities().name];
+    found = std::make_shared<device>(std::move(hardware), context.memory(), earlier);
     known = found;
   }
   return found;
 }
 
-device::device(std::shared_ptr<rc::adapter> hardware, detail::memory& budget)
+device::device(std::shared_ptr<rc::adapter> hardware, detail::memory& budget, rc::findings& known)
     : adapter_(std::move(hardware)), shared_domain_(std::make_shared<protection_domain>(adapter_)),
-      budget_(&budget), slot_(budget.claim_domain_slot()) {}
+      budget_(&budget), findings_(&known), slot_(budget.claim_domain_slot()) {}
 
 device::~device() {
   if (slot_)
@@ -109,9 +121,7 @@ detail::memory_registration* device::register_once(detail::region& whole, std::s
   // Charging for what can never fit would give up every idle block for nothing.
   if (whole.bytes.size() > budget_->payload_limit(true))
     return nullptr;
-  unsigned access = IBV_ACCESS_LOCAL_WRITE;
-  if (adapter_->capabilities().windows)
-    access |= IBV_ACCESS_MW_BIND;
+  const unsigned access = local_rights(capabilities());
   auto made = std::make_unique<memory_region>();
   if (made->open(shared_domain_, *budget_, whole.bytes, access, detail::purpose::payload) != 0)
     return nullptr;

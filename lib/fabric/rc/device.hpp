@@ -6,6 +6,7 @@
 
 #include "fabric/rc/adapter.hpp"
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
@@ -61,6 +62,7 @@ public:
   /// Returns as `memory_region::open` does.
   [[nodiscard]] int open(std::shared_ptr<protection_domain> domain, detail::memory& budget,
                          std::size_t size);
+  [[nodiscard]] ibv_mr& region() const noexcept { return region_.handle(); }
   [[nodiscard]] std::byte* data() const noexcept { return bytes_.data(); }
   [[nodiscard]] std::uint32_t key() const noexcept { return region_.handle().lkey; }
 
@@ -69,18 +71,30 @@ private:
   memory_region region_;
 };
 
+/// What trying has shown about a device. The context keeps it, also while the device is not open.
+struct findings {
+  enum class verdict : std::uint8_t { untried, works, fails };
+  std::atomic<verdict> windows{verdict::untried};
+  std::atomic<bool> has_explained_region{false}; ///< The log has said why `auto` picks `region`.
+  std::atomic<bool> ignores_inline{false};
+};
+
 /// Any thread may call it.
 class device {
 public:
   /// The context's device under `below`, opened if need be. Throws `exception`.
   [[nodiscard]] static std::shared_ptr<device> of(detail::context_state& context, link& below);
 
-  device(std::shared_ptr<rc::adapter> hardware, detail::memory& budget);
+  device(std::shared_ptr<rc::adapter> hardware, detail::memory& budget, rc::findings& known);
   device(const device&) = delete;
   device& operator=(const device&) = delete;
   ~device();
 
   [[nodiscard]] const std::shared_ptr<rc::adapter>& adapter() const noexcept { return adapter_; }
+  [[nodiscard]] const rc::capabilities& capabilities() const noexcept {
+    return adapter_->capabilities();
+  }
+  [[nodiscard]] rc::findings& findings() const noexcept { return *findings_; }
   /// It never holds a region with remote rights.
   [[nodiscard]] const std::shared_ptr<protection_domain>& shared_domain() const noexcept {
     return shared_domain_;
@@ -100,6 +114,7 @@ private:
   std::shared_ptr<rc::adapter> adapter_;
   std::shared_ptr<protection_domain> shared_domain_;
   detail::memory* budget_;
+  rc::findings* findings_;
   std::optional<std::size_t> slot_;
 };
 

@@ -2,33 +2,23 @@
 #include "fabric/rc/driver.hpp"
 
 #include "fabric/rc/errors.hpp"
+#include "fabric/rc/queue_memory.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <thread>
 
 namespace rpcrdma::fabric::rc {
 namespace {
 
-constexpr std::uint32_t send_queue_depth = 128;
+constexpr std::uint32_t least_send_depth = 8;
 /// About what can be copied in the time of one registration and deregistration.
 constexpr std::size_t copy_beats_pinning_below = std::size_t{64} << 10U;
 /// A flush takes microseconds, but some drivers never finish one.
 constexpr std::chrono::milliseconds drain_limit{20};
-constexpr std::chrono::seconds max_empty_write_delay{3};
-
-registration choose_mode(const queue_pair_options& options, const capabilities& device) {
-  if (options.registration == registration::automatic)
-    return device.sound_windows ? registration::window : registration::region;
-  if (options.registration == registration::region || device.windows)
-    return options.registration;
-  if (!options.exposes)
-    return registration::region;
-  throw exception(errc::unsupported,
-                  device.name + " has no type 2 memory windows: use registration region or auto");
-}
 
 } // namespace
 
@@ -41,24 +31,58 @@ driver::resources::resources(event_loop& loop, link& below, std::shared_ptr<poll
                              registration mode, const queue_pair_options& options,
                              completion_sink& sink)
     : owner(&below), group(std::move(shared)), pins(loop, group->device(), mode, options.exposes),
-      receives(pins.domain(), loop.memory(), options),
-      depth(std::min(send_queue_depth, pins.domain()->adapter().capabilities().max_sends)),
-      completions(group->completions_for(depth + receives.size())), shape(create_queue_pair(below)),
+      receives(pins.domain(), loop.memory(), options), depth(choose_depth(loop.memory())),
+      completions(group->completions_for(depth + receives.size())),
+      shape(create_queue_pair(loop.memory())),
       tag(completions->join(sink, depth + receives.size())),
       sends(tag, shape, group->buffers_for(pins.domain(), options.send_size), receives.spare()),
       windows(loop, *pins.domain(), sends) {
   receives.fill(tag);
 }
 
-queue_shape driver::resources::create_queue_pair(link& below) const {
-  const protection_domain& domain = *pins.domain();
+std::uint32_t driver::resources::choose_depth(const detail::memory& budget) const {
+  const capabilities& can = group->device().capabilities();
+  const std::size_t fair = fair_queue_bytes(budget, can);
+  queue_shape wanted{std::min(usual_send_depth, can.max_sends), receives.size(),
+                     send_queue::max_inline};
+  while (wanted.sends / 2 >= least_send_depth && queue_pair_bytes(wanted) > fair)
+    wanted.sends /= 2;
+  return wanted.sends;
+}
+
+queue_shape driver::resources::create_queue_pair(detail::memory& budget) {
+  const capabilities& can = group->device().capabilities();
+  const std::uint32_t most_inline =
+      group->device().findings().ignores_inline ? 0 : send_queue::max_inline;
   // siw lends the pages of an unsignalled request to TCP, which may read them long after a later
   // request has completed. By then they would hold another call's data.
-  const bool signals_all = domain.adapter().capabilities().is_siw;
-  queue_shape wanted{depth, receives.size(), send_queue::max_inline, signals_all};
-  if (const int failure = below.create_queue_pair(domain.handle(), completions->source(), wanted))
-    throw exception(
-        call_failure("creating a queue pair on " + domain.adapter().capabilities().name, failure));
+  queue_shape wanted{depth, receives.size(), most_inline, can.is_siw};
+  queue_shape granted;
+  // No attribute tells how much a device can send inline. Some refuse too much, and some grant
+  // less.
+  const auto create = [&] {
+    int failure = 0;
+    for (const std::uint32_t inline_size : {most_inline, 96U, 80U, 48U, 32U, 0U}) {
+      wanted.inline_size = std::min(inline_size, most_inline);
+      granted = wanted;
+      failure = owner->create_queue_pair(pins.domain()->handle(), completions->source(), granted);
+      if (failure == 0 || wanted.inline_size == 0)
+        break;
+    }
+    return failure;
+  };
+  queue_pair_charge = create_queue(budget, can, "a queue pair", queue_pair_bytes(wanted), create);
+  if (granted.receives < wanted.receives || granted.sends == 0) {
+    owner->disconnect();
+    owner->destroy_queue_pair();
+    throw exception(errc::unsupported,
+                    fmt::format("{} granted a queue pair {} sends and {} receives, of {} and {}",
+                                can.name, granted.sends, granted.receives, wanted.sends,
+                                wanted.receives));
+  }
+  // The completion queue has room for no more than was asked.
+  wanted.sends = std::min(wanted.sends, granted.sends);
+  wanted.inline_size = std::min(wanted.inline_size, granted.inline_size);
   return wanted;
 }
 
@@ -76,16 +100,18 @@ driver::driver(event_loop& loop, std::unique_ptr<link> below, const queue_pair_o
       start_(loop, [this] { link_->start(*this); }), flush_(loop, [this] { flush(); }),
       report_(loop, [this] { report_failure(); }),
       empty_write_timer_(loop, [this] { send_empty_write(); }),
-      drain_timer_(loop, [this] { stop_draining(); }) {
+      peer_timer_(loop, [this] { check_peer(); }), drain_timer_(loop, [this] { stop_draining(); }) {
   properties_.peer = link_->peer();
   properties_.pins_memory = true;
   start_.schedule();
 }
 
 driver::~driver() {
-  if (!on_device_)
-    return;
   drain_waiter_ = nullptr;
+  drain_now();
+}
+
+void driver::drain_now() noexcept {
   start_draining();
   while (!is_drained() && detail::clock::now() < drain_until_) {
     std::this_thread::yield();
@@ -119,7 +145,8 @@ void driver::start_draining() noexcept {
 // Requests are counted. No marker is posted to find the end of the flush, because siw and rxe may
 // never complete one.
 bool driver::is_drained() const noexcept {
-  return !on_device_ || cause_ == errc::device_removed ||
+  return !on_device_ || cause_ == errc::device_removed || device_failed_ ||
+         on_device_->completions->has_failed() ||
          (!on_device_->receives.awaits_completion() && !on_device_->sends.awaits_completion());
 }
 
@@ -131,8 +158,10 @@ void driver::stop_draining() {
 
 void driver::prepare() {
   auto group = poll_group::of(*loop_, *link_);
-  const capabilities& device = group->device().adapter()->capabilities();
-  const registration mode = choose_mode(options_, device);
+  const capabilities& device = group->device().capabilities();
+  // siw applies RLIMIT_MEMLOCK to everyone in Linux 6.1.
+  loop_->memory().recheck_capability(!device.is_siw);
+  const registration mode = choose_mode(group->device());
   completion_sink& sink = *this;
   on_device_.emplace(*loop_, *link_, group, mode, options_, sink);
   invalidation_flags_ = device.invalidation_flags;
@@ -147,7 +176,7 @@ void driver::prepare() {
 }
 
 void driver::on_routed() {
-  if (phase_ != phase::connecting)
+  if (phase_ != phase::connecting || on_device_)
     return;
   try {
     prepare();
@@ -162,113 +191,44 @@ void driver::on_routed() {
 }
 
 void driver::on_connected(std::span<const std::byte> private_data) {
-  if (phase_ != phase::connecting)
+  if (phase_ != phase::connecting || trial_ != trial::none)
     return;
+  peer_private_data_.assign(private_data.begin(), private_data.end());
+  if (needs_trial())
+    start_trial();
+  else
+    establish();
+}
+
+void driver::establish() {
   phase_ = phase::open;
   established_ = true;
   properties_.local = link_->local();
-  if (options_.exposes && on_device_->group->device().adapter()->capabilities().is_siw)
-    empty_write_timer_.set(loop_->now() + empty_write_delay_);
-  events_->on_established(private_data);
+  start_probes();
+  events_->on_established(std::exchange(peer_private_data_, {}));
   for (const ibv_wc& entry : std::exchange(held_back_, {}))
     on_completion(entry);
 }
 
-// A siw listener sends its MPA Reply before it listens for data, and overlooks a first Send that
-// lands in between until more arrives. So while it stays silent, it gets a few empty Writes.
-void driver::send_empty_write() {
-  if (phase_ != phase::open || has_heard_)
-    return;
-  on_device_->sends.transfer(IBV_WR_RDMA_WRITE, {}, {.handle = wire::remote_key{1}}, nullptr);
-  flush_.schedule();
-  empty_write_delay_ *= 4;
-  if (empty_write_delay_ <= max_empty_write_delay)
-    empty_write_timer_.set(loop_->now() + empty_write_delay_);
-}
-
-void driver::on_notify_failure(int number) {
-  if (phase_ < phase::breaking)
-    fail_call("arming the completion queue", number);
-}
-
-void driver::fail(error cause) {
-  if (phase_ == phase::closed)
-    return;
-  // Flushes and disconnects follow from every fault, and may be seen before the fault itself.
-  if (!cause_ || (cause_ == errc::connection_lost && cause != errc::connection_lost))
-    cause_ = std::move(cause);
-  if (std::exchange(phase_, phase::breaking) == phase::breaking)
-    return;
-  if (on_device_)
-    link_->disconnect();
-  report_.schedule();
-}
-
-void driver::fail_call(std::string_view action, int number) {
-  fail(call_failure(fmt::format("{} on {}", action, properties_.device), number));
-}
-
-void driver::fail_request(const ibv_wc& entry) {
-  if (!receive_ring::is_receive(entry))
-    request_failed_ = true;
-  if (!cause_ || entry.status != IBV_WC_WR_FLUSH_ERR)
-    fail(explain(entry));
-  discard(entry);
-}
-
-error driver::explain(const ibv_wc& entry) const {
-  const auto peer = fmt::format("{} on {}", properties_.peer.to_string(), properties_.device);
-  if (entry.status == IBV_WC_WR_FLUSH_ERR)
-    return {errc::connection_lost,
-            fmt::format("the connection with {} was closed by the peer, or broke", peer)};
-  const auto failed = [&](std::string_view what) {
-    return completion_failure(what, entry, on_device_->group->device().adapter()->capabilities());
-  };
-  const ibv_send_wr* request =
-      receive_ring::is_receive(entry) ? nullptr : on_device_->sends.find(entry);
-  if (request == nullptr)
-    return failed("a receive from " + peer);
-
-  const auto with_key = [&](std::string_view name, std::uint32_t key, std::string_view guess) {
-    const auto what = fmt::format("{} of {} for {}", name, on_device_->windows.describe(key), peer);
-    return error(errc::fabric_failure,
-                 fmt::format("{}; most likely {}", failed(what).detail(), guess));
-  };
-  const auto with_range = [&](std::string_view name) {
-    return failed(fmt::format("RDMA {} of {} bytes at {:#x}, key {:#010x}, with {}", name,
-                              request->sg_list->length, request->wr.rdma.remote_addr,
-                              request->wr.rdma.rkey, peer));
-  };
-  switch (request->opcode) {
-  case IBV_WR_BIND_MW:
-    return with_key("BIND_MW", request->bind_mw.rkey,
-                    "the window was still bound, as when rxe repeats a bind after packet loss; "
-                    "registration region uses no windows");
-  case IBV_WR_LOCAL_INV:
-    return with_key("LOCAL_INV", request->invalidate_rkey,
-                    "the key was invalid already, because the peer invalidated it after its reply");
-  case IBV_WR_RDMA_WRITE:
-    return with_range("Write");
-  case IBV_WR_RDMA_READ:
-    return with_range("Read");
-  default:
-    return failed("a Send to " + peer);
-  }
-}
-
-void driver::report_failure() {
-  if (on_device_) {
-    on_device_->completions->catch_up(on_device_->tag);
-    on_device_->windows.mark_stale();
-    // A device that is going flushes its queue pairs before it says so.
-    if (cause_ != errc::device_removed && cause_ != errc::credentials_changed &&
-        link_->device_is_gone())
-      cause_ = {errc::device_removed,
-                fmt::format("the connection with {} is lost: device {} has been removed",
-                            properties_.peer.to_string(), properties_.device)};
-  }
-  phase_ = phase::closed;
-  events_->on_failure(cause_);
+// A request that fails takes its queue pair with it, and the handshake has told the peer that it
+// may invalidate our keys. So going on without windows takes a new connection.
+bool driver::start_over() {
+  if (trial_ != trial::failed || options_.registration != registration::automatic)
+    return false;
+  auto next = link_->renew();
+  if (!next)
+    return false;
+  drain_now();
+  on_device_.reset();
+  link_ = std::move(next);
+  phase_ = phase::connecting;
+  trial_ = trial::none;
+  device_failed_ = false;
+  cause_ = {};
+  held_back_.clear();
+  drain_until_.reset();
+  start_.schedule();
+  return true;
 }
 
 } // namespace rpcrdma::fabric::rc

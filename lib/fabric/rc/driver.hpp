@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// `fabric::queue_pair` on a reliable-connected queue pair. driver.cpp has its life, from the route
-// to the fence, and data_path.cpp what happens for each message.
+// `fabric::queue_pair` on a reliable-connected queue pair. Its work is in five files:
+//
+//   driver.cpp       its life, from the route to the fence
+//   mode_choice.cpp  whether it uses windows, and the trial that decides it
+//   data_path.cpp    what happens for each message
+//   probes.cpp       what it sends to a peer that is silent
+//   failures.cpp     how it breaks, and how it names the cause
 
 #include "fabric/rc/poll_group.hpp"
 #include "fabric/rc/receive_ring.hpp"
@@ -17,7 +22,10 @@
 
 namespace rpcrdma::fabric::rc {
 
-class driver final : public queue_pair, private link_events, private completion_sink {
+class driver final : public queue_pair,
+                     private link_events,
+                     private completion_sink,
+                     private completion {
 public:
   driver(event_loop& loop, std::unique_ptr<link> below, const queue_pair_options& options,
          queue_pair_events& events);
@@ -49,7 +57,8 @@ private:
     resources& operator=(const resources&) = delete;
     ~resources();
 
-    queue_shape create_queue_pair(link& below) const;
+    [[nodiscard]] std::uint32_t choose_depth(const detail::memory& budget) const;
+    [[nodiscard]] queue_shape create_queue_pair(detail::memory& budget);
 
     link* owner;
     std::shared_ptr<poll_group> group;
@@ -57,6 +66,7 @@ private:
     receive_ring receives;
     std::uint32_t depth;
     std::shared_ptr<completion_queue> completions;
+    detail::pin_charge queue_pair_charge;
     queue_shape shape;
     std::uint64_t tag;
     send_queue sends;
@@ -67,21 +77,41 @@ private:
   void on_connected(std::span<const std::byte> private_data) override;
   void on_broken(error cause) override { fail(std::move(cause)); }
   void on_completion(const ibv_wc& entry) override;
-  void on_notify_failure(int number) override;
+  void on_device_event(ibv_event_type type) override;
+  void on_queue_failure(const error& cause) override;
+  void on_complete() override; ///< The trial of windows has passed.
 
+  [[nodiscard]] device& hardware() const noexcept { return on_device_->group->device(); }
   void prepare();
+  void establish();
+  [[nodiscard]] bool start_over();
+  void start_draining() noexcept;
+  void drain_now() noexcept;
+  [[nodiscard]] bool is_drained() const noexcept;
+  void stop_draining();
+
+  [[nodiscard]] registration choose_mode(device& chosen) const;
+  [[nodiscard]] bool needs_trial() const noexcept;
+  void start_trial();
+  void check_trial_call(int failure);
+  void on_trial_completion(const ibv_wc& entry);
+  void fail_trial(const error& cause);
+  void distrust_windows(const error& cause);
+  void explain_region(device& chosen, log_level level, std::string_view why) const;
+
+  void start_probes();
   void send_empty_write();
+  void check_peer();
+
   void fail(error cause);
   void fail_call(std::string_view action, int number);
   void fail_request(const ibv_wc& entry);
   [[nodiscard]] error explain(const ibv_wc& entry) const;
   void report_failure();
-  void start_draining() noexcept;
-  [[nodiscard]] bool is_drained() const noexcept;
-  void stop_draining();
 
   void flush();
   void queue_invalidations();
+  void hold_back(const ibv_wc& entry);
   void deliver(const ibv_wc& entry);
   void discard(const ibv_wc& entry) noexcept;
   std::byte* refuse_send(std::size_t size);
@@ -98,16 +128,24 @@ private:
   phase phase_ = phase::connecting;
   bool established_ = false;
   bool request_failed_ = false;
-  bool has_heard_ = false;
+  bool device_failed_ = false;
   error cause_;
+  enum class trial : std::uint8_t { none, running, failed };
+  trial trial_ = trial::none;
+  std::vector<std::byte> peer_private_data_;
   std::vector<ibv_wc> held_back_;
   std::vector<std::byte> ignored_send_;
 
   detail::task start_;
   detail::task flush_;
   detail::task report_;
+
+  std::uint32_t arrivals_ = 0;
   std::chrono::milliseconds empty_write_delay_{10};
   detail::timer empty_write_timer_;
+  std::uint32_t signs_of_life_ = 0; ///< As the last check of the peer counted them.
+  bool probing_ = false;
+  detail::timer peer_timer_;
 
   std::optional<detail::time_point> drain_until_; ///< Set once it has begun to drain.
   completion* drain_waiter_ = nullptr;

@@ -2,9 +2,9 @@
 #include "fabric/rc/errors.hpp"
 
 #include "posix/descriptor.hpp"
+#include "posix/locked_memory.hpp"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <cerrno>
 
@@ -53,16 +53,18 @@ status_meaning meaning_of(ibv_wc_status status, const capabilities& device) {
   }
 }
 
-} // namespace
-
 std::string describe_memlock() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+  const std::size_t limit = posix::memlock_limit();
+  if (limit == posix::unlimited)
     return "RLIMIT_MEMLOCK is unlimited, so the kernel or the device has run out";
-  return fmt::format("RLIMIT_MEMLOCK is {} KiB; raise it with ulimit -l, or LimitMEMLOCK= in a "
-                     "systemd unit",
-                     limit.rlim_cur / 1024);
+  return fmt::format(
+      "RLIMIT_MEMLOCK is {} KiB{}; raise it with ulimit -l, or LimitMEMLOCK= in a "
+      "systemd unit",
+      limit / 1024,
+      posix::may_pass_memlock_limit() ? ", though CAP_IPC_LOCK lifts it for most drivers" : "");
 }
+
+} // namespace
 
 error call_failure(std::string_view action, int number) {
   switch (number) {
@@ -86,6 +88,31 @@ error call_failure(std::string_view action, int number) {
             fmt::format("{}: the connection was closed by the peer, or broke", action)};
   default:
     return {errc::fabric_failure, fmt::format("{}: {}", action, posix::errno_text(number))};
+  }
+}
+
+error event_failure(ibv_event_type type, std::string_view device) {
+  const auto because = [&](errc code, std::string_view name, std::string_view cause) {
+    return error(code, fmt::format("{} reported {}: {}", device, name, cause));
+  };
+  switch (type) {
+  case IBV_EVENT_DEVICE_FATAL:
+    return because(errc::fabric_failure, "DEVICE_FATAL",
+                   "the device has failed; see the kernel log");
+  case IBV_EVENT_CQ_ERR:
+    return because(errc::fabric_failure, "CQ_ERR",
+                   "a completion queue has failed; see the kernel log");
+  case IBV_EVENT_PORT_ERR:
+    return because(errc::connection_lost, "PORT_ERR", "the port has gone down");
+  case IBV_EVENT_QP_FATAL: // siw also says this when the peer closes while it sends.
+    return because(errc::connection_lost, "QP_FATAL", "the queue pair has failed");
+  case IBV_EVENT_QP_REQ_ERR:
+    return because(errc::protocol_violation, "QP_REQ_ERR", "the peer sent an invalid request");
+  case IBV_EVENT_QP_ACCESS_ERR:
+    return because(errc::access_violation, "QP_ACCESS_ERR",
+                   "the peer used a wrong key, range or direction");
+  default:
+    return {};
   }
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// Errno values and completion statuses, put into words that name a cause.
+// Errno values, completion statuses and asynchronous events, put into words that name a cause.
 
 #include "fabric/rc/adapter.hpp"
 
@@ -21,7 +21,7 @@ namespace rpcrdma::fabric::rc {
 [[nodiscard]] error completion_failure(std::string_view request, const ibv_wc& entry,
                                        const capabilities& device);
 
-/// The soft limit, as "RLIMIT_MEMLOCK is 64 KiB", and how to raise it.
-[[nodiscard]] std::string describe_memlock();
+/// What an asynchronous event means for a connection. No error if the connection can go on.
+[[nodiscard]] error event_failure(ibv_event_type type, std::string_view device);
 
 } // namespace rpcrdma::fabric::rc

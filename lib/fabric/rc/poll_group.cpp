@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fabric/rc/poll_group.hpp"
 
+#include "fabric/rc/queue_memory.hpp"
+
 #include <algorithm>
+#include <bit>
 
 namespace rpcrdma::fabric::rc {
 namespace {
@@ -34,20 +37,25 @@ std::shared_ptr<poll_group> poll_group::of(event_loop& loop, link& below) {
 
 std::shared_ptr<completion_queue> poll_group::completions_for(std::uint32_t entries) {
   // Not every driver can resize a queue. Each new one is larger, so that there are few to poll.
-  constexpr std::uint32_t smallest = 1024;
+  // Every size is one short of a power of two, which is what providers round it up to.
   constexpr std::uint32_t largest = 65535;
   constexpr std::uint32_t growth = 4;
-  std::uint32_t wanted = smallest;
+  std::uint32_t wanted = usual_completions;
   adapter& hardware = *device_->adapter();
   return share_or_make(
       queues_,
       [&](const completion_queue& known) {
-        wanted = std::max(wanted, growth * known.capacity());
+        wanted = std::max(wanted, (growth * (known.capacity() + 1)) - 1);
         return known.has_room(entries);
       },
       [&] {
-        const auto allowed = std::min({wanted, largest, hardware.capabilities().max_completions});
-        return std::make_shared<completion_queue>(*loop_, hardware, std::max(allowed, entries));
+        const capabilities& can = hardware.capabilities();
+        const std::size_t fair = fair_queue_bytes(loop_->memory(), can);
+        wanted = std::min(wanted, largest);
+        while (wanted != 0 && completion_queue_bytes(wanted) > fair)
+          wanted /= 2;
+        wanted = std::min(std::max(wanted, std::bit_ceil(entries + 1) - 1), can.max_completions);
+        return std::make_shared<completion_queue>(*loop_, hardware, std::max(wanted, entries));
       });
 }
 

@@ -23,6 +23,7 @@ public:
   }
   /// The connection's own Send buffer, which shares this memory region.
   [[nodiscard]] send_buffer spare() const noexcept { return spare_; }
+  [[nodiscard]] ibv_mr& region() const noexcept { return memory_.region(); }
 
   [[nodiscard]] static bool is_receive(const ibv_wc& entry) noexcept {
     return (entry.wr_id & 1U) != 0;

@@ -51,13 +51,14 @@ send_queue::work& send_queue::append(ibv_wr_opcode opcode, int pieces, completio
 
 std::byte* send_queue::send(std::size_t size, std::optional<wire::remote_key> invalidate,
                             completion* done) {
-  work& item = append(invalidate ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND, size != 0 ? 1 : 0, done);
+  const bool invalidates = invalidate && !refuses_invalidation_;
+  work& item = append(invalidates ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND, size != 0 ? 1 : 0, done);
   ++queued_sends_;
-  if (invalidate) // siw takes the key from the second field.
+  if (invalidates) // siw takes the key from the second field.
     item.request.invalidate_rkey = item.request.wr.rdma.rkey =
         static_cast<std::uint32_t>(*invalidate);
   std::byte* bytes = item.inline_bytes.data();
-  if (size <= (invalidate ? 0 : inline_size_)) { // siw fails an inline Send with Invalidate.
+  if (size <= (invalidates ? 0 : inline_size_)) { // siw fails an inline Send with Invalidate.
     if (size != 0)
       item.request.send_flags |= IBV_SEND_INLINE;
   } else if (item.buffer = shared_->take(); item.buffer != nullptr) {
@@ -91,6 +92,16 @@ void send_queue::bind(ibv_mw& window, std::uint32_t key, const ibv_mw_bind_info&
 
 void send_queue::invalidate(std::uint32_t key, completion& done) {
   append(IBV_WR_LOCAL_INV, 0, &done).request.invalidate_rkey = key;
+}
+
+// It has one empty piece, because irdma, erdma and siw read the first piece even if there is none.
+void send_queue::transfer_nothing(ibv_wr_opcode opcode) {
+  work& item = append(opcode, 1, nullptr);
+  item.local = {
+      .addr = reinterpret_cast<std::uintptr_t>(spare_.bytes), .length = 0, .lkey = spare_.key};
+  item.request.send_flags = IBV_SEND_SIGNALED;
+  item.request.wr.rdma.remote_addr = 0;
+  item.request.wr.rdma.rkey = 1; // iWARP reserves the key 0.
 }
 
 // Only the head of the queue may have the spare: a later Send could never leave to give it back.
@@ -136,16 +147,31 @@ ibv_send_wr* send_queue::take_chain() {
   return chain;
 }
 
+// A provider may lack Send with Invalidate although its device has the flag for it. A plain Send is
+// always legal: the peer then invalidates the key itself.
+[[gnu::cold, gnu::noinline]] int send_queue::post_again(link& below, ibv_send_wr* refused,
+                                                        int failure) {
+  while (failure != 0 && refused != nullptr && refused->opcode == IBV_WR_SEND_WITH_INV) {
+    refuses_invalidation_ = true;
+    refused->opcode = IBV_WR_SEND;
+    refused->invalidate_rkey = 0;
+    ibv_send_wr& rest = *std::exchange(refused, nullptr);
+    failure = below.post(rest, refused);
+  }
+  if (failure != 0)
+    for (; refused != nullptr; refused = refused->next)
+      refused->send_flags = 0; // No completion will come.
+  return failure;
+}
+
 int send_queue::post(link& below) {
   ibv_send_wr* chain = take_chain();
   if (chain == nullptr)
     return 0;
   ibv_send_wr* refused = nullptr;
-  if (const int failure = below.post(*chain, refused); failure != 0) [[unlikely]] {
-    for (; refused != nullptr; refused = refused->next)
-      refused->send_flags = 0; // No completion will come.
-    return failure;
-  }
+  if (const int first = below.post(*chain, refused); first != 0) [[unlikely]]
+    if (const int failure = post_again(below, refused, first))
+      return failure;
   // Drivers name a window by `ibv_mw::rkey`, yet leave it to us to keep that up to date.
   for (; queued_binds_ != 0 && chain != nullptr; chain = chain->next)
     if (chain->opcode == IBV_WR_BIND_MW) {

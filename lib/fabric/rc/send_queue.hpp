@@ -37,11 +37,15 @@ public:
   void transfer(ibv_wr_opcode opcode, const ibv_sge& local, wire::segment remote, completion* done);
   void bind(ibv_mw& window, std::uint32_t key, const ibv_mw_bind_info& range);
   void invalidate(std::uint32_t key, completion& done);
+  /// A signalled Read or Write of no bytes. It names no memory, so the peer checks no key.
+  void transfer_nothing(ibv_wr_opcode opcode);
 
   [[nodiscard]] bool has_queued() const noexcept { return queued_.first != nullptr; }
   [[nodiscard]] std::uint32_t queued_sends() const noexcept { return queued_sends_; }
   /// Whether one more request would have a slot at the next `post`.
   [[nodiscard]] bool has_slot() const noexcept { return unfinished_ < depth_; }
+  /// Rises whenever a request is retired, and wraps.
+  [[nodiscard]] std::uint32_t progress() const noexcept { return next_number_ - (2 * slots_used_); }
   /// Returns an errno. After a failure, nothing more may be posted.
   [[nodiscard]] int post(link& below);
 
@@ -78,6 +82,7 @@ private:
   work& append(ibv_wr_opcode opcode, int pieces, completion* done);
   bool find_buffer(work& parked);
   ibv_send_wr* take_chain();
+  int post_again(link& below, ibv_send_wr* refused, int failure);
   void release(work& finished) noexcept;
 
   std::uint64_t tag_;
@@ -87,6 +92,7 @@ private:
   std::shared_ptr<send_buffers> shared_;
   send_buffer spare_;
   bool spare_is_free_ = true;
+  bool refuses_invalidation_ = false; ///< The provider has refused a Send with Invalidate.
 
   std::forward_list<work> storage_;
   work* free_ = nullptr;

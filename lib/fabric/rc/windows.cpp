@@ -24,6 +24,16 @@ bool window_set::add_window() {
   return true;
 }
 
+bool window_set::try_out(const ibv_mw_bind_info& range, completion& done) {
+  if (!add_window())
+    return false;
+  window& tried = idle_.front();
+  tried.key = ibv_inc_rkey(tried.key);
+  sends_->bind(*tried.handle, tried.key, range);
+  sends_->invalidate(tried.key, done);
+  return true;
+}
+
 std::optional<std::uint32_t> window_set::bind(const ibv_mw_bind_info& range) {
   if (idle_.empty() && !add_window())
     return std::nullopt;

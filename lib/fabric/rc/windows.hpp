@@ -39,6 +39,9 @@ public:
   /// The key's holder has done with it. True if it is dead already; otherwise `done` waits.
   [[nodiscard]] bool revoke(std::uint32_t key, completion& done) noexcept;
 
+  /// Queues a bind and its invalidation, before any other use. False as for `bind`.
+  [[nodiscard]] bool try_out(const ibv_mw_bind_info& range, completion& done);
+
   [[nodiscard]] bool has_revoked() const noexcept { return !revoked_.empty(); }
   /// Queues LOCAL_INV for revoked windows, as far as they will be posted at once. It passes over
   /// those that the peer has invalidated in a message which we have yet to hear about.

@@ -9,7 +9,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 namespace rpcrdma::fabric::verbs {
@@ -87,7 +86,25 @@ void cm_link::start(rc::link_events& events) {
     return;
   }
   if (request_)
-    events.on_routed();
+    report_route();
+}
+
+void cm_link::report_route() {
+  try {
+    async_events_ = async_events::of(*loop_, *id_->verbs);
+  } catch (const exception& failure) {
+    events_->on_broken(failure.cause());
+    return;
+  }
+  async_events_->add(*this);
+  events_->on_routed();
+}
+
+std::unique_ptr<rc::link> cm_link::renew() {
+  if (request_)
+    return nullptr;
+  return std::make_unique<cm_link>(*loop_, peer_,
+                                   queue_pair_options{.tos = tos_, .source = source_});
 }
 
 void cm_link::take_request() {
@@ -135,14 +152,13 @@ void cm_link::on_event(cm_event event) {
     }
     break;
   case RDMA_CM_EVENT_ROUTE_RESOLVED:
-    events_->on_routed();
+    report_route();
     break;
   case RDMA_CM_EVENT_ESTABLISHED:
     connected_ = true;
     events_->on_connected(request_ ? request_->private_data : event.private_data);
     break;
   case RDMA_CM_EVENT_TIMEWAIT_EXIT:
-  case RDMA_CM_EVENT_ADDR_CHANGE: // Only a hint. If the path has gone, the next request fails.
     break;
   default:
     events_->on_broken(explain(event));
@@ -154,6 +170,11 @@ error cm_link::explain(const cm_event& event) const {
     return {errc::device_removed,
             fmt::format("{}: device {} has been removed", action(),
                         id_->verbs != nullptr ? ibv_get_device_name(id_->verbs->device) : "")};
+  // The only notice of a bond's failover. The queue pair stays on the port that has lost the
+  // address.
+  if (event.type == RDMA_CM_EVENT_ADDR_CHANGE)
+    return {errc::connection_lost,
+            action() + ": the local address has moved to another port (ADDR_CHANGE)"};
   if (connected_)
     return {errc::connection_lost, action() + " was closed by the peer, or broke"};
   if (request_ || event.type == RDMA_CM_EVENT_DISCONNECTED)
@@ -168,6 +189,35 @@ error cm_link::explain(const cm_event& event) const {
 
 void cm_link::on_channel_lost(int number) {
   events_->on_broken(rc::call_failure(action(), number));
+}
+
+bool cm_link::is_affected_by(const async_event& event) const noexcept {
+  const ibv_qp* queues = id_->qp;
+  switch (event.kind) {
+  case async_event::about::device:
+    break;
+  case async_event::about::port: {
+    // Events wait while no connection reads them, so the port may have come back long ago.
+    ibv_port_attr port{};
+    return event.subject == id_->port_num &&
+           (ibv_query_port(id_->verbs, id_->port_num, &port) != 0 || port.state != IBV_PORT_ACTIVE);
+  }
+  case async_event::about::queue_pair:
+    return queues != nullptr && event.subject == queues->qp_num;
+  case async_event::about::completion_queue:
+    return queues != nullptr && event.subject == reinterpret_cast<std::uintptr_t>(queues->send_cq);
+  }
+  return true;
+}
+
+void cm_link::on_async_event(const async_event& event) {
+  if (is_affected_by(event))
+    events_->on_device_event(event.type);
+}
+
+void cm_link::confirm_accept() noexcept {
+  if (request_ && !connected_)
+    rdma_notify(id_.get(), IBV_EVENT_COMM_EST); // It fails if the RTU has come after all.
 }
 
 endpoint cm_link::local() const { return endpoint(*rdma_get_local_addr(id_.get())); }
@@ -186,24 +236,21 @@ bool cm_link::device_is_gone() const noexcept {
 
 int cm_link::create_queue_pair(ibv_pd& domain, rc::completion_source& completions,
                                rc::queue_shape& shape) {
-  // No attribute tells how much a device can send inline. siw takes 80 bytes.
-  int failure = 0;
-  for (const std::uint32_t inline_size : std::array{shape.inline_size, 80U, 32U, 0U}) {
-    ibv_qp_init_attr wanted{};
-    wanted.qp_type = IBV_QPT_RC;
-    wanted.send_cq = wanted.recv_cq = &native_queue(completions);
-    wanted.cap = {.max_send_wr = shape.sends,
-                  .max_recv_wr = shape.receives,
-                  .max_send_sge = 1,
-                  .max_recv_sge = 1,
-                  .max_inline_data = inline_size};
-    if (rdma_create_qp(id_.get(), &domain, &wanted) == 0) {
-      shape.inline_size = inline_size;
-      return 0;
-    }
-    failure = errno;
-  }
-  return failure;
+  ibv_qp_init_attr wanted{};
+  wanted.qp_type = IBV_QPT_RC;
+  wanted.send_cq = wanted.recv_cq = &native_queue(completions);
+  wanted.cap = {.max_send_wr = shape.sends,
+                .max_recv_wr = shape.receives,
+                .max_send_sge = 1,
+                .max_recv_sge = 1,
+                .max_inline_data = shape.inline_size};
+  errno = 0; // bnxt_re refuses without setting it.
+  if (rdma_create_qp(id_.get(), &domain, &wanted) != 0)
+    return errno != 0 ? errno : EINVAL;
+  shape.sends = wanted.cap.max_send_wr;
+  shape.receives = wanted.cap.max_recv_wr;
+  shape.inline_size = wanted.cap.max_inline_data;
+  return 0;
 }
 
 error cm_link::offer(std::span<const std::byte> private_data) {
@@ -222,6 +269,7 @@ error cm_link::offer(std::span<const std::byte> private_data) {
   // Credits promise a receive for every Send, so as in Linux one that finds none is not repeated.
   terms.rnr_retry_count = 0;
   offered_ = true;
+  may_read_ = terms.initiator_depth != 0;
   raises_sigpipe_ = raises_sigpipe(id_->verbs);
   const sigpipe_guard quiet(raises_sigpipe_);
   if ((request_ ? rdma_accept(id_.get(), &terms) : rdma_connect(id_.get(), &terms)) == 0)
@@ -230,6 +278,8 @@ error cm_link::offer(std::span<const std::byte> private_data) {
   if (request_ && number != EACCES && number != ENOMEM)
     return {errc::connection_lost, fmt::format("{}: the peer went away during the handshake ({})",
                                                action(), posix::errno_text(number))};
+  if (number == EINVAL)
+    return explain_invalid_offer(action(), terms.initiator_depth, terms.responder_resources);
   return explain_connect(action(), number);
 }
 

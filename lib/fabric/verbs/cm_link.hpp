@@ -4,6 +4,7 @@
 // `rc::link` on librdmacm.
 
 #include "fabric/rc/adapter.hpp"
+#include "fabric/verbs/async_events.hpp"
 #include "fabric/verbs/event_channel.hpp"
 
 #include <memory>
@@ -35,7 +36,7 @@ private:
   cm_id id_;
 };
 
-class cm_link final : public rc::link, private cm_client {
+class cm_link final : public rc::link, private cm_client, private async_client {
 public:
   /// The side that connects.
   cm_link(event_loop& loop, const endpoint& peer, const queue_pair_options& options);
@@ -46,12 +47,15 @@ public:
   void start(rc::link_events& events) override;
   [[nodiscard]] endpoint local() const override;
   [[nodiscard]] endpoint peer() const override { return peer_; }
+  [[nodiscard]] std::unique_ptr<rc::link> renew() override;
   [[nodiscard]] std::uintptr_t device_identity() const noexcept override;
   [[nodiscard]] std::unique_ptr<rc::adapter> open_adapter() override;
   [[nodiscard]] bool device_is_gone() const noexcept override;
   int create_queue_pair(ibv_pd& domain, rc::completion_source& completions,
                         rc::queue_shape& shape) override;
   error offer(std::span<const std::byte> private_data) override;
+  void confirm_accept() noexcept override;
+  [[nodiscard]] bool may_read() const noexcept override { return may_read_; }
   int post(ibv_send_wr& chain, ibv_send_wr*& refused) noexcept override;
   int post(ibv_recv_wr& chain, ibv_recv_wr*& refused) noexcept override;
   void disconnect() noexcept override;
@@ -60,10 +64,13 @@ public:
 private:
   void on_event(cm_event event) override;
   void on_channel_lost(int number) override;
+  void on_async_event(const async_event& event) override;
   [[nodiscard]] ibv_context* bound_device() const noexcept override {
     return id_ ? id_->verbs : nullptr;
   }
 
+  void report_route();
+  [[nodiscard]] bool is_affected_by(const async_event& event) const noexcept;
   void resolve();
   void find_route();
   void take_request();
@@ -80,9 +87,11 @@ private:
   std::optional<cm_event> request_;
   std::shared_ptr<event_channel> channel_;
   cm_id id_;
+  std::shared_ptr<async_events> async_events_;
   unsigned ports_tried_ = 0;
   bool raises_sigpipe_ = false;
   bool offered_ = false;
+  bool may_read_ = false;
   bool connected_ = false;
 };
 

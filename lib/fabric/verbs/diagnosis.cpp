@@ -110,6 +110,15 @@ error explain_connect(std::string_view action, int number) {
   }
 }
 
+// The address has been resolved by now, so it is not the cause.
+error explain_invalid_offer(std::string_view action, unsigned reads_out, unsigned reads_in) {
+  return {
+      errc::unsupported,
+      fmt::format("{}: the driver refuses the connection's parameters (EINVAL), most likely its "
+                  "read depths (ORD {}, IRD {}); see the kernel log",
+                  action, reads_out, reads_in)};
+}
+
 error explain_rejection(std::string_view action, int status,
                         std::span<const std::byte> private_data) {
   // InfiniBand's reasons for a REJ message. iWARP gives a negative errno: ECONNRESET once TCP has

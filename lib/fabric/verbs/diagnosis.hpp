@@ -18,6 +18,9 @@ namespace rpcrdma::fabric::verbs {
 [[nodiscard]] error explain_unopened_device(std::string_view action);
 /// Resolving the peer, or connecting to it, has failed with an errno.
 [[nodiscard]] error explain_connect(std::string_view action, int number);
+/// `rdma_connect` has failed with EINVAL, when it asked for that many RDMA Reads each way.
+[[nodiscard]] error explain_invalid_offer(std::string_view action, unsigned reads_out,
+                                          unsigned reads_in);
 /// The status and the private data of RDMA_CM_EVENT_REJECTED.
 [[nodiscard]] error explain_rejection(std::string_view action, int status,
                                       std::span<const std::byte> private_data);

@@ -38,9 +38,8 @@ public:
 
   [[nodiscard]] ibv_cq& native() const noexcept { return *queue_; }
 
-  std::size_t poll(std::span<ibv_wc> entries) noexcept override {
-    const int count = ibv_poll_cq(queue_.get(), static_cast<int>(entries.size()), entries.data());
-    return static_cast<std::size_t>(std::max(count, 0));
+  int poll(std::span<ibv_wc> entries) noexcept override {
+    return ibv_poll_cq(queue_.get(), static_cast<int>(entries.size()), entries.data());
   }
 
   int arm() noexcept override {
@@ -86,17 +85,20 @@ class hardware final : public rc::adapter {
 public:
   hardware(ibv_context& context, const ibv_device_attr& device) : context_(&context) {
     const bool is_rxe = device.vendor_id == rxe_vendor || device.vendor_id == 0;
-    const bool is_iwarp = context.device->transport_type == IBV_TRANSPORT_IWARP;
     const bool has_extensions = (device.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0;
     auto& can = capabilities_;
     can.name = ibv_get_device_name(context.device);
     can.windows = has_windows(context, device);
     // rxe checks an access against the region under the window, not against the window.
     can.sound_windows = can.windows && !is_rxe;
+    // No trial would tell about bnxt_re: from rdma-core 47 on it takes the request, and hands the
+    // adapter an invalid opcode.
     can.send_with_invalidate =
         (can.windows || has_extensions) && device.vendor_id != broadcom_vendor;
+    can.is_iwarp = context.device->transport_type == IBV_TRANSPORT_IWARP;
     can.is_siw = device.vendor_id == siw_vendor;
-    can.sink_needs_remote_rights = is_iwarp && !can.is_siw;
+    can.sink_needs_remote_rights = can.is_iwarp && !can.is_siw;
+    can.pins_queues = !is_rxe && !can.is_siw; // Their queues are the kernel's memory.
     // rxe passes on the kernel's flag for an invalidation, which here means something else.
     if (is_rxe)
       can.invalidation_flags |= IBV_WC_IP_CSUM_OK;

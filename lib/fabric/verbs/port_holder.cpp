@@ -4,52 +4,21 @@
 #include "fabric/verbs/port_holder.hpp"
 
 #include "fabric/verbs/installation.hpp"
+#include "fabric/verbs/local_address.hpp"
+#include "fabric/verbs/netlink.hpp"
 #include "posix/descriptor.hpp"
 #include "posix/system_files.hpp"
 
 #include <fmt/format.h>
-#include <linux/netlink.h>
 #include <rdma/rdma_cma.h>
 #include <rdma/rdma_netlink.h>
 
 #include <algorithm>
 #include <cstring>
-#include <map>
-#include <span>
 #include <vector>
 
 namespace rpcrdma::fabric::verbs {
 namespace {
-
-using netlink_bytes = std::span<const char>;
-using netlink_attributes = std::multimap<int, netlink_bytes>;
-
-template <class T> T netlink_value(netlink_bytes bytes) noexcept {
-  T value{};
-  std::copy_n(bytes.data(), std::min(sizeof value, bytes.size()), reinterpret_cast<char*>(&value));
-  return value;
-}
-
-netlink_bytes after_aligned(netlink_bytes bytes, std::size_t length) noexcept {
-  return bytes.subspan(std::min((length + 3) / 4 * 4, bytes.size()));
-}
-
-netlink_attributes parse_attributes(netlink_bytes bytes) {
-  netlink_attributes found;
-  for (;;) {
-    const auto header = netlink_value<nlattr>(bytes);
-    if (header.nla_len < sizeof header || header.nla_len > bytes.size())
-      return found;
-    found.emplace(header.nla_type & NLA_TYPE_MASK,
-                  bytes.first(header.nla_len).subspan(sizeof header));
-    bytes = after_aligned(bytes, header.nla_len);
-  }
-}
-
-netlink_bytes attribute(const netlink_attributes& among, int type) {
-  const auto found = among.find(type);
-  return found != among.end() ? found->second : netlink_bytes();
-}
 
 /// Shows `visit` the attributes of each message in a dump. Device 0 is ignored where none is
 /// needed.
@@ -68,14 +37,9 @@ void dump_resources(unsigned command, std::uint32_t device, auto&& visit) {
   // The kernel has queued each part by the time that the call before returns.
   std::vector<char> part(std::size_t{32} << 10U);
   for (ssize_t size = 0; (size = ::recv(kernel.get(), part.data(), part.size(), MSG_DONTWAIT)) > 0;)
-    for (netlink_bytes rest(part.data(), static_cast<std::size_t>(size)); !rest.empty();) {
-      const auto header = netlink_value<nlmsghdr>(rest);
-      if (header.nlmsg_type < NLMSG_MIN_TYPE || header.nlmsg_len < sizeof header ||
-          header.nlmsg_len > rest.size())
-        return;
-      visit(parse_attributes(rest.first(header.nlmsg_len).subspan(sizeof header)));
-      rest = after_aligned(rest, header.nlmsg_len);
-    }
+    if (!for_each_message({part.data(), static_cast<std::size_t>(size)},
+                          [&](unsigned, netlink_bytes body) { visit(parse_attributes(body)); }))
+      return;
 }
 
 /// To rdma_cm's port table, a loopback address is a wildcard too.
@@ -96,8 +60,7 @@ bool is_in_the_way(const netlink_attributes& id, const endpoint& wanted) {
     return false;
   const endpoint held(*reinterpret_cast<const sockaddr*>(&source));
   return held.port() == wanted.port() &&
-         (claims_every_address(held) || claims_every_address(wanted) ||
-          held.host() == wanted.host());
+         (claims_every_address(held) || claims_every_address(wanted) || is_same_host(held, wanted));
 }
 
 std::string describe_owner(const netlink_attributes& id) {
@@ -112,11 +75,6 @@ std::string describe_owner(const netlink_attributes& id) {
 }
 
 } // namespace
-
-bool is_wildcard(const endpoint& address) {
-  const auto host = address.host();
-  return host == "0.0.0.0" || host == "::";
-}
 
 std::string describe_holding_process(std::string_view pid) {
   // A process chooses its own name, so it must not be able to put control codes into a log.

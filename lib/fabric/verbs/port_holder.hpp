@@ -12,8 +12,6 @@ namespace rpcrdma::fabric::verbs {
 /// one.
 [[nodiscard]] std::string describe_port_holder(const endpoint& wanted);
 
-[[nodiscard]] bool is_wildcard(const endpoint& address);
-
 /// The same words for a holder in any port space.
 [[nodiscard]] std::string describe_holding_process(std::string_view pid);
 inline constexpr std::string_view held_by_nfsd =

@@ -4,7 +4,7 @@
 #include "fabric/rc/errors.hpp"
 #include "fabric/verbs/cm_link.hpp"
 #include "fabric/verbs/diagnosis.hpp"
-#include "fabric/verbs/port_holder.hpp"
+#include "fabric/verbs/local_address.hpp"
 
 #include <fmt/format.h>
 
@@ -41,7 +41,8 @@ public:
   cm_listener(event_loop& loop, const endpoint& local, const listen_options& options,
               request_sink on_request)
       : loop_(&loop), local_(local), tos_(options.tos), on_request_(std::move(on_request)),
-        relisten_(loop, [this] { listen_again(); }) {
+        relisten_(loop, [this] { listen_again(); }),
+        address_watch_(loop, local, [this] { give_up_address("its address has been deleted"); }) {
     // For port 0, rdma_cm picks one that is free in its own space. siw also needs it free in TCP's.
     for (int tries = local.port() == 0 ? any_port_tries : 1; !id_;) {
       try {
@@ -89,11 +90,19 @@ private:
     if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
       take(std::move(event));
     } else if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+      give_up_address("the device has been removed");
+    } else if (event.type == RDMA_CM_EVENT_ADDR_CHANGE) { // A bond has failed over.
       id_.reset();
-      relisten_.set(loop_->now() + relisten_interval);
-      loop_->log(log_level::error,
-                 action() + ": the device has been removed; waiting for it to come back");
+      listen_again();
     }
+  }
+
+  void give_up_address(std::string_view why) {
+    if (!id_)
+      return;
+    id_.reset();
+    relisten_.set(loop_->now() + relisten_interval);
+    loop_->log(log_level::error, fmt::format("{}: {}; waiting for it to come back", action(), why));
   }
 
   [[nodiscard]] ibv_context* bound_device() const noexcept override {
@@ -116,11 +125,11 @@ private:
       return;
     }
     // On IB and RoCE, rdma_cm takes a loopback address for a wildcard.
-    if (const auto asked = parked->local().host(); is_wildcard(local_) || asked == local_.host())
+    if (const endpoint asked = parked->local(); is_wildcard(local_) || is_same_host(asked, local_))
       on_request_(std::make_unique<cm_request>(std::move(parked)));
     else
       note_refusal(fmt::format("{}: refused {}, which asked for {}", action(),
-                               parked->peer().to_string(), asked));
+                               parked->peer().to_string(), asked.host()));
   }
 
   void note_refusal(std::string_view line) {
@@ -135,6 +144,7 @@ private:
   std::shared_ptr<event_channel> channel_;
   cm_id id_;
   detail::timer relisten_;
+  address_watch address_watch_;
 };
 
 class cm_provider final : public provider {

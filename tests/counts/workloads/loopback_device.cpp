@@ -17,13 +17,13 @@ namespace rc = fabric::rc;
 void* at_address(std::uint64_t address) { return reinterpret_cast<void*>(address); }
 
 struct loopback_completions final : rc::completion_source {
-  std::size_t poll(std::span<ibv_wc> taken) noexcept override {
+  int poll(std::span<ibv_wc> taken) noexcept override {
     const std::size_t count = std::min(taken.size(), entries.size());
     for (ibv_wc& each : taken.first(count)) {
       each = entries.front();
       entries.pop_front();
     }
-    return count;
+    return static_cast<int>(count);
   }
   int arm() noexcept override { return 0; }
 
@@ -112,6 +112,9 @@ public:
   void start(rc::link_events& events) override { (events_ = &events)->on_routed(); }
   [[nodiscard]] endpoint local() const override { return {}; }
   [[nodiscard]] endpoint peer() const override { return {}; }
+  std::unique_ptr<rc::link> renew() override { return nullptr; }
+  void confirm_accept() noexcept override {}
+  [[nodiscard]] bool may_read() const noexcept override { return true; }
   [[nodiscard]] std::uintptr_t device_identity() const noexcept override { return 1; }
   std::unique_ptr<rc::adapter> open_adapter() override {
     return std::make_unique<loopback_adapter>();
