@@ -4,6 +4,7 @@
 // with faults. RPCRDMA_SEEDS="FIRST COUNT" picks the seeds; a failure prints its own.
 
 #include "campaign/scenario.hpp"
+#include "simulator/profiles.hpp"
 #include "support/catch.hpp"
 
 #include <fmt/format.h>
@@ -79,9 +80,14 @@ void check_everything_happened(tally& seen) {
     CHECK(seen.events[event] != 0);
   }
 
+  for (const sim::options& device : sim::profiles) {
+    CAPTURE(std::string(device.name));
+    CHECK(seen.events[device.name] != 0);
+  }
+
   std::vector<sim::incident> wanted;
   for (const char* what : {"failed post", "failed registration", "failed bind",
-                           "failed invalidation", "refused connect"})
+                           "failed invalidation", "refused connect", "lost RTU"})
     wanted.push_back({what, {}});
   const std::array states{
       "resolving", "accepting", "requesting", "awaiting the accept", "connected, and not yet told",
@@ -90,9 +96,11 @@ void check_everything_happened(tally& seen) {
     for (const char* state : std::span(states).subspan(first))
       wanted.push_back({what, state});
   };
-  for (const char* what : {"disconnect", "device removal", "connection error", "local close"})
+  for (const char* what : {"disconnect", "device removal", "connection error", "local close",
+                           "device fatal", "port down", "address change"})
     in_states(what, 0);
-  in_states("flush", 2);          // There is no queue pair before that,
+  for (const char* what : {"flush", "queue pair fatal", "completion error", "failed poll"})
+    in_states(what, 2);           // There is no queue pair before that,
   in_states("repeated event", 4); // and no event to repeat.
   for (const sim::incident& each : wanted) {
     CAPTURE(std::string(each.what), std::string(each.when));
@@ -133,8 +141,10 @@ TEST_CASE("no mix of calls and faults loses, repeats, corrupts or leaks anything
 }
 
 TEST_CASE("a connection may break at every step", "[steps]") {
-  const sim::fault what = GENERATE(sim::fault::disconnect, sim::fault::device_removal,
-                                   sim::fault::connection_error, sim::fault::flush);
+  const sim::fault what =
+      GENERATE(sim::fault::disconnect, sim::fault::device_removal, sim::fault::connection_error,
+               sim::fault::flush, sim::fault::queue_pair_fatal, sim::fault::completion_error,
+               sim::fault::failed_poll);
   const last_words on_crash;
   tally seen;
   for (std::uint64_t seed = 1; seed <= 4; ++seed) {

@@ -1,23 +1,29 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "campaign/scenario.hpp"
 
+#include "simulator/profiles.hpp"
+
 #include <algorithm>
 
 namespace rpcrdma::campaign {
 
 scenario::scenario(std::uint64_t seed, tally& seen)
-    : random_(seed),
-      hosts_{seed,
-             {.windows = !one_in(5),
-              .send_with_invalidate = !one_in(5),
-              .sink_needs_remote_rights = one_in(5),
-              .queue_depth = one_in(3) ? 8U : 32U,
-              .flushing = one_in(2) ? sim::flushing::at_once : sim::flushing::some_polls_later},
-             any_budget(),
-             any_budget()},
+    : random_(seed), device_(any_device()), hosts_{seed, device_, any_budget(), any_budget()},
       seen_(&seen), book_(hosts_.network, seen) {}
 
+/// Half of the runs have a real adapter's profile. All have a short send queue, so that it fills.
+sim::options scenario::any_device() {
+  sim::options device = one_in(2) ? sim::profiles.at(below(sim::profiles.size()))
+                                  : sim::options{.windows = !one_in(8),
+                                                 .send_with_invalidate = !one_in(5),
+                                                 .iwarp = one_in(8)};
+  device.queue_depth = one_in(3) ? 8U : 32U;
+  device.flushing = one_in(2) ? sim::flushing::at_once : sim::flushing::some_polls_later;
+  return device;
+}
+
 std::string scenario::run() {
+  book_.note(device_.name);
   book_.failures_expected = !one_in(8);
   return play(24, book_.failures_expected);
 }
@@ -34,7 +40,8 @@ connection_options scenario::any_options() {
        .credits = std::uint32_t(2 + below(6)),
        .backchannel_credits = 2,
        .registration = one_in(4) ? registration::region : registration::automatic,
-       .remote_invalidation = !one_in(3)});
+       .remote_invalidation = !one_in(3),
+       .peer_timeout = std::chrono::seconds(one_in(4) ? 9 : 120)});
 }
 
 void scenario::start_server() {

@@ -28,6 +28,7 @@ private:
   std::size_t any_size() { return below(one_in(2) ? 64 : 2600); }
   std::size_t any_budget() { return std::size_t{one_in(3) ? 192U : 4096U} * 1024; }
   test::simulation::host& any_host() { return one_in(2) ? hosts_.client : hosts_.server; }
+  sim::options any_device();
   connection_options any_options();
 
   // The applications: scenario.cpp.
@@ -54,6 +55,7 @@ private:
   void end_trouble();
 
   std::mt19937_64 random_;
+  sim::options device_;
   test::simulation hosts_;
   tally* seen_;
   ledger book_;

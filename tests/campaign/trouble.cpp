@@ -48,8 +48,7 @@ void scenario::make_trouble() {
 }
 
 void scenario::inject_fault() {
-  constexpr std::size_t kinds = std::size_t(sim::fault::repeated_event) + 1;
-  const auto what = sim::fault(below(kinds));
+  const auto what = sim::fault(below(sim::fault_kinds));
   hosts_.network.inject(what, below(30));
 }
 

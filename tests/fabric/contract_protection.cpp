@@ -160,7 +160,13 @@ TEST_CASE("a stale key does not reach memory that is exposed later", "[contract]
   const exposure earlier(bed, link, access);
   revoke_and_wait(bed, link.client, earlier.segment.handle, 1);
   const exposure later(bed, link, access);
-  REQUIRE((later.segment.handle != earlier.segment.handle));
+  if (later.segment.handle == earlier.segment.handle) {
+    // mlx5 and hns give a new region the key of the last. It opens only the new region's bytes.
+    REQUIRE((fabric.on_device || fabric.device.reuses_keys));
+    REQUIRE((link.client.pair->properties().registration == registration::region));
+    earlier.check_refused(link, access, earlier.segment);
+    return;
+  }
   wire::segment attempt = later.segment;
   attempt.handle = earlier.segment.handle;
   later.check_refused(link, access, attempt);

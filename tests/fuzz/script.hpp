@@ -13,9 +13,7 @@ inline constexpr int most_turns = 48;
 inline constexpr std::size_t small_budget = std::size_t{128} * 1024;
 
 inline sim::options scripted_device(input& in) {
-  return {.windows = !in.one_in(5),
-          .sink_needs_remote_rights = in.one_in(5),
-          .queue_depth = in.one_in(3) ? 8U : 64U};
+  return {.windows = !in.one_in(5), .iwarp = in.one_in(5), .queue_depth = in.one_in(3) ? 8U : 64U};
 }
 
 inline connection_options scripted_options(input& in) {

@@ -25,8 +25,7 @@ TEST_CASE("connections share a domain unless it would hold remote rights") {
   };
   CHECK(domains_for_three({}, registration::window) == 2);
   CHECK(domains_for_three({}, registration::region) == 2 + 3);
-  CHECK(domains_for_three({.windows = false, .sink_needs_remote_rights = true},
-                          registration::region) == 2 + 6);
+  CHECK(domains_for_three({.windows = false, .iwarp = true}, registration::region) == 2 + 6);
 }
 
 TEST_CASE("an application's region is registered once, for both directions and all connections") {

@@ -59,7 +59,9 @@ void key_table::check_sharing(const domain& owner) {
 }
 
 ibv_mr& key_table::add_region(ibv_pd& owner, std::span<std::byte> bytes, unsigned rights) {
-  const std::uint32_t key = new_key();
+  const std::uint32_t key = freed_keys_.empty() ? new_key() : freed_keys_.back();
+  if (!freed_keys_.empty())
+    freed_keys_.pop_back();
   region& added = regions_[key >> tag_bits];
   added.pd = &owner;
   added.addr = bytes.data();
@@ -79,6 +81,10 @@ void key_table::remove_region(ibv_mr& handle) {
     violations_->emplace_back("a region was deregistered with a window bound to it");
     return;
   }
+  if (device_->leaves_keys_alive)
+    undead_[removed.rkey] = opened_by({removed.pd}, removed.rkey);
+  if (device_->reuses_keys)
+    freed_keys_.push_back(removed.rkey);
   pinned_bytes_ -= removed.length;
   --domain_of(removed.pd).objects;
   domain_of(removed.pd).remote_regions -= (removed.rights & remote_rights) != 0 ? 1 : 0;
@@ -129,27 +135,31 @@ key_table::verdict key_table::local_access(const user& queue_pair, const ibv_sge
   return {bytes_at(*found, piece.addr), {}};
 }
 
+key_table::opening key_table::opened_by(const user& target, std::uint32_t key) {
+  if (const window* opened = find_window(key)) {
+    const binding& range = opened->range;
+    if (opened->bound_to == &target && range.new_key == key)
+      return {opened->pd, bytes_at(*find_region(range.region_key), range.address), range.length,
+              range.rights};
+  } else if (const region* memory = find_region(key)) {
+    return {memory->pd, static_cast<std::byte*>(memory->addr), memory->length, memory->rights};
+  }
+  const auto found = undead_.find(key);
+  return found != undead_.end() ? found->second : opening();
+}
+
 key_table::verdict key_table::remote_access(const user& target, std::uint32_t key,
                                             std::uint64_t address, std::uint64_t length,
                                             unsigned right) {
-  const region* memory = nullptr;
-  binding range;
-  if (const window* opened = find_window(key)) {
-    range = opened->range;
-    if (opened->bound_to == &target && range.new_key == key)
-      memory = find_region(range.region_key);
-  } else if (memory = find_region(key); memory != nullptr) {
-    range.address = reinterpret_cast<std::uintptr_t>(memory->addr);
-    range.length = memory->length;
-    range.rights = memory->rights;
-  }
-  if (memory == nullptr || memory->pd != target.domain)
+  const opening range = opened_by(target, key);
+  const auto start = reinterpret_cast<std::uintptr_t>(range.bytes);
+  if (range.domain != target.domain)
     return {nullptr, "the key is not valid on this connection"};
   if ((range.rights & right) == 0)
     return {nullptr, "the key does not allow this direction"};
-  if (!lies_within(address, length, range.address, range.length))
+  if (!lies_within(address, length, start, range.length))
     return {nullptr, "the range is out of bounds"};
-  return {bytes_at(*memory, address), {}};
+  return {range.bytes + (address - start), {}};
 }
 
 std::string_view key_table::bind(const user& queue_pair, const binding& request) {
@@ -186,6 +196,8 @@ std::string_view key_table::invalidate(const user& queue_pair, std::uint32_t key
     return "the key is not a window's";
   if (named->range.new_key != key || named->bound_to != &queue_pair)
     return "the key is not valid on this connection";
+  if (device_->leaves_keys_alive)
+    undead_[key] = opened_by(queue_pair, key);
   unbind(*named);
   if (by_peer)
     named->owes_invalidation = false;

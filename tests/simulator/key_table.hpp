@@ -40,7 +40,8 @@ public:
     unsigned rights = 0;
   };
 
-  explicit key_table(std::vector<std::string>& violations) noexcept : violations_(&violations) {}
+  key_table(std::vector<std::string>& violations, const options& device) noexcept
+      : violations_(&violations), device_(&device) {}
 
   ibv_pd& add_domain() { return domains_.emplace_back(); }
   void remove_domain(ibv_pd& handle);
@@ -87,6 +88,15 @@ private:
     bool owes_invalidation = false;
   };
 
+  /// What a key opens to a peer.
+  struct opening {
+    ibv_pd* domain = nullptr;
+    std::byte* bytes = nullptr;
+    std::uint64_t length = 0;
+    unsigned rights = 0;
+  };
+
+  [[nodiscard]] opening opened_by(const user& target, std::uint32_t key);
   static domain& domain_of(ibv_pd* handle) noexcept { return *static_cast<domain*>(handle); }
   std::uint32_t new_key() noexcept;
   region* find_region(std::uint32_t key) noexcept;
@@ -95,6 +105,10 @@ private:
   void check_sharing(const domain& owner);
 
   std::vector<std::string>* violations_;
+  const options* device_;
+  std::vector<std::uint32_t> freed_keys_; ///< Of regions, if the device reuses them.
+  /// What ended keys still open, if the device leaves them alive.
+  std::unordered_map<std::uint32_t, opening> undead_;
   std::list<domain> domains_;
   /// Both by the upper 24 bits of the key.
   std::unordered_map<std::uint32_t, region> regions_;

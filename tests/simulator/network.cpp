@@ -60,7 +60,7 @@ std::chrono::steady_clock::time_point network::now() const noexcept { return wor
 std::uint64_t network::steps() const noexcept { return world_->steps; }
 
 void network::inject(fault what, std::uint64_t after_steps) { world_->inject(what, after_steps); }
-void network::restore_device() { world_->device_present = true; }
+void network::restore_device() { world_->restore_device(); }
 
 void network::heal() { world_->heal(); }
 
@@ -79,6 +79,8 @@ const std::vector<incident>& network::incidents() const noexcept { return world_
 bool network::is_exposed(std::span<const std::byte> bytes) const noexcept {
   return world_->keys.is_exposed(bytes);
 }
+
+std::size_t network::pinned_bytes() const noexcept { return world_->pinned_bytes(); }
 
 census network::live() const noexcept {
   census found = world_->keys.count();

@@ -23,13 +23,29 @@ class world;
 /// When a queue pair in the error state gives back its requests.
 enum class flushing : std::uint8_t { at_once, some_polls_later, never };
 
-/// The device that every attached engine sees. The defaults resemble a ConnectX.
+/// What a device that allocates windows does with a bind.
+enum class binding : std::uint8_t { works, refused_when_posted, completes_with_error };
+
+/// What a device does when a queue pair asks for more inline data than it can send.
+enum class excess_inline : std::uint8_t { clamped, refused, granted_and_ignored };
+
+/// The device that every attached engine sees. The defaults can do everything; profiles.hpp has
+/// real ones.
 struct options {
-  bool windows = true;                   ///< Has type 2 memory windows.
-  bool send_with_invalidate = true;      ///< Can post Send with Invalidate.
-  bool sink_needs_remote_rights = false; ///< As hardware iWARP does, for RDMA Read.
-  std::uint32_t queue_depth = 1024;      ///< The deepest send queue.
-  std::uint32_t inline_size = 220;       ///< The longest Send that needs no registered buffer.
+  std::string_view name = "sim0";
+  bool windows = true; ///< Has type 2 memory windows.
+  sim::binding binding = binding::works;
+  bool send_with_invalidate = true;          ///< Says that it can post Send with Invalidate.
+  bool refuses_send_with_invalidate = false; ///< Its provider does, although the device says so.
+  /// Hardware iWARP: the sink of a Read needs remote rights, and no Write is acknowledged.
+  bool iwarp = false;
+  std::uint32_t queue_depth = 1024; ///< The deepest send queue.
+  std::uint32_t max_completions = 32767;
+  std::uint32_t inline_size = 220; ///< The longest Send that needs no registered buffer.
+  sim::excess_inline excess_inline = excess_inline::clamped;
+  bool pins_queues = false;
+  bool reuses_keys = false;       ///< A new region gets the key of the last that was deregistered.
+  bool leaves_keys_alive = false; ///< A broken device: an ended key still opens its memory.
   /// What the kernel lets the whole network pin, as RLIMIT_MEMLOCK does. 0 is no limit.
   std::size_t locked_memory = 0;
   sim::flushing flushing = flushing::at_once;
@@ -46,7 +62,15 @@ enum class fault : std::uint8_t {
   connection_error,    ///< One end of one connection is told that it has failed.
   flush,               ///< One queue pair enters the error state, with no connection event.
   repeated_event,      ///< Each end that is connected, or was, hears its events once more.
+  device_fatal,        ///< DEVICE_FATAL. Nothing completes by itself until `restore_device`.
+  port_down,           ///< PORT_ERR. Nothing reaches a peer until `restore_device`.
+  address_change,      ///< Each end is told that its address has moved. Its queue pair works on.
+  queue_pair_fatal,    ///< One queue pair stops, with QP_FATAL and no completion.
+  completion_error,    ///< One completion queue stops, with CQ_ERR.
+  failed_poll,         ///< One completion queue stops, and polling it fails.
+  lost_rtu,            ///< The next side that accepts is told 4 s late that it is connected.
 };
+inline constexpr std::size_t fault_kinds = static_cast<std::size_t>(fault::lost_rtu) + 1;
 
 /// Something that went wrong on purpose. `when` is the state of the connection's end that it met,
 /// or empty. Both are literals.
@@ -116,6 +140,8 @@ public:
   /// What an adapter refused its peer: a missing receive, a long Send, a bad key, range or
   /// direction. Each broke a connection. Two correct ends cause none.
   [[nodiscard]] const std::vector<std::string>& refusals() const noexcept;
+  /// What the kernel would count against RLIMIT_MEMLOCK: regions, and queues if they are pinned.
+  [[nodiscard]] std::size_t pinned_bytes() const noexcept;
   [[nodiscard]] census live() const noexcept;
   /// Whether any key opens any of these bytes to a peer.
   [[nodiscard]] bool is_exposed(std::span<const std::byte> bytes) const noexcept;

@@ -1,19 +1,23 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "simulator/sim_adapter.hpp"
 
+#include "fabric/rc/queue_memory.hpp"
+
 #include <algorithm>
 #include <cerrno>
 
 namespace rpcrdma::sim {
 
-sim_completions::sim_completions(world& home, std::uint32_t capacity)
-    : world_(&home), ring_(capacity) {
+sim_completions::sim_completions(world& home, std::uint32_t capacity, std::size_t pinned_bytes)
+    : world_(&home), pinned_bytes_(pinned_bytes), ring_(capacity) {
+  world_->queue_bytes += pinned_bytes_;
   ++world_->completion_queues;
 }
 
 sim_completions::~sim_completions() {
   if (queue_pairs != 0)
     world_->violations.emplace_back("a completion queue was destroyed before its queue pairs");
+  world_->queue_bytes -= pinned_bytes_;
   --world_->completion_queues;
 }
 
@@ -35,7 +39,9 @@ void sim_completions::drop_unflushed(const void* owner) noexcept {
   std::erase_if(unflushed_, [&](const auto& each) { return each.second == owner; });
 }
 
-std::size_t sim_completions::poll(std::span<ibv_wc> entries) noexcept {
+int sim_completions::poll(std::span<ibv_wc> entries) noexcept {
+  if (fails_polls)
+    return -2;
   if (!unflushed_.empty()) {
     ++world_->activity;
     if (world_->roll(6) == 0)
@@ -46,19 +52,21 @@ std::size_t sim_completions::poll(std::span<ibv_wc> entries) noexcept {
   for (ibv_wc& entry : entries.first(count))
     entry = ring_[polled_++ % ring_.size()];
   world_->activity += count;
-  return count;
+  return static_cast<int>(count);
 }
 
 sim_adapter::sim_adapter(std::shared_ptr<world> home) : world_(std::move(home)) {
   const options& device = world_->device;
-  capabilities_ = {.name = "sim0",
+  capabilities_ = {.name = std::string(device.name),
                    .windows = device.windows,
                    .sound_windows = device.windows,
                    .send_with_invalidate = device.send_with_invalidate,
-                   .sink_needs_remote_rights = device.sink_needs_remote_rights,
+                   .is_iwarp = device.iwarp,
+                   .sink_needs_remote_rights = device.iwarp,
+                   .pins_queues = device.pins_queues,
                    .max_sends = device.queue_depth,
                    .max_receives = 16384,
-                   .max_completions = 32767};
+                   .max_completions = device.max_completions};
 }
 
 int sim_adapter::refusal_to_register(std::span<const std::byte> bytes, unsigned access) const {
@@ -75,9 +83,7 @@ int sim_adapter::refusal_to_register(std::span<const std::byte> bytes, unsigned 
   };
   if ((writes || binds) && std::ranges::any_of(world_->read_only, overlaps))
     return EFAULT;
-  const std::size_t limit = world_->device.locked_memory;
-  if (world_->strikes(fault::failed_registration) ||
-      (limit != 0 && world_->keys.pinned_bytes() + bytes.size() > limit))
+  if (world_->strikes(fault::failed_registration) || !world_->may_pin(bytes.size()))
     return ENOMEM;
   return 0;
 }
@@ -100,7 +106,14 @@ ibv_mw* sim_adapter::allocate_window(ibv_pd& domain) {
 
 std::unique_ptr<fabric::rc::completion_source>
 sim_adapter::create_completion_queue(detail::event_loop& /*loop*/, std::uint32_t entries) {
-  return std::make_unique<sim_completions>(*world_, entries);
+  if (entries > world_->device.max_completions)
+    world_->violations.emplace_back("a completion queue is larger than the device allows");
+  const std::size_t bytes =
+      world_->device.pins_queues ? fabric::rc::completion_queue_bytes(entries) : 0;
+  if (world_->may_pin(bytes))
+    return std::make_unique<sim_completions>(*world_, entries, bytes);
+  errno = ENOMEM;
+  return nullptr;
 }
 
 } // namespace rpcrdma::sim

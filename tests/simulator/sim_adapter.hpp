@@ -11,21 +11,24 @@ namespace rpcrdma::sim {
 
 class sim_completions final : public fabric::rc::completion_source {
 public:
-  sim_completions(world& home, std::uint32_t capacity);
+  sim_completions(world& home, std::uint32_t capacity, std::size_t pinned_bytes = 0);
   ~sim_completions() override;
 
   void push(const ibv_wc& entry);
   /// Pushes a flushed request of `owner` when the device's `flushing` says.
   void push_flushed(const ibv_wc& entry, const void* owner);
   void drop_unflushed(const void* owner) noexcept;
-  std::size_t poll(std::span<ibv_wc> entries) noexcept override;
+  int poll(std::span<ibv_wc> entries) noexcept override;
   /// A simulated engine never sleeps.
   int arm() noexcept override { return 0; }
 
   std::size_t queue_pairs = 0;
+  bool stopped = false; ///< Its queue pairs do nothing more.
+  bool fails_polls = false;
 
 private:
   world* world_;
+  std::size_t pinned_bytes_;
   std::vector<ibv_wc> ring_;
   std::vector<std::pair<ibv_wc, const void*>> unflushed_;
   std::size_t pushed_ = 0;

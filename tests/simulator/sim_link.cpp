@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "simulator/sim_link.hpp"
 
+#include "fabric/rc/queue_memory.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +13,7 @@ namespace {
 // What InfiniBand pads private data to.
 constexpr std::size_t request_data_size = 56;
 constexpr std::size_t accept_data_size = 196;
+constexpr std::chrono::seconds rtu_repeat_time{4};
 
 } // namespace
 
@@ -38,8 +41,18 @@ void sim_link::start(fabric::rc::link_events& events) {
   ++world_->activity;
   if (!world_->device_present)
     end(errc::no_device, "there is no RDMA device");
+  else if (!world_->port_is_up)
+    end(errc::no_route, "no route to the host");
   else if (stage_ != stage::over)
-    pending_.push_back(event::routed);
+    pending_.emplace_back(link_event::routed);
+}
+
+std::unique_ptr<fabric::rc::link> sim_link::renew() {
+  if (passive_)
+    return nullptr;
+  auto next = std::make_unique<sim_link>(world_, local_, peer_);
+  next->settle_on(*host_);
+  return next;
 }
 
 std::unique_ptr<fabric::rc::adapter> sim_link::open_adapter() {
@@ -54,9 +67,16 @@ int sim_link::create_queue_pair(ibv_pd& domain, fabric::rc::completion_source& c
     world_->violations.emplace_back("a send queue is deeper than the device allows");
     return EINVAL;
   }
-  shape.inline_size =
-      std::min({shape.inline_size, world_->device.inline_size, sim_queue_pair::max_inline});
-  queue_pair_.emplace(*world_, domain, static_cast<sim_completions&>(completions), shape);
+  const options& device = world_->device;
+  if (shape.inline_size > device.inline_size && device.excess_inline == excess_inline::refused)
+    return EINVAL;
+  if (device.excess_inline == excess_inline::clamped)
+    shape.inline_size = std::min(shape.inline_size, device.inline_size);
+  shape.inline_size = std::min(shape.inline_size, sim_queue_pair::max_inline);
+  const std::size_t bytes = device.pins_queues ? fabric::rc::queue_pair_bytes(shape) : 0;
+  if (!world_->may_pin(bytes))
+    return ENOMEM;
+  queue_pair_.emplace(*world_, domain, static_cast<sim_completions&>(completions), shape, bytes);
   return 0;
 }
 
@@ -75,10 +95,24 @@ error sim_link::offer(std::span<const std::byte> private_data) {
         continue;
       side->was_connected_ = true;
       side->stage_ = stage::connected;
-      side->pending_.push_back(event::connected);
+      if (side == this && world_->strikes(fault::lost_rtu))
+        rtu_due_ = world_->now() + rtu_repeat_time;
+      else
+        side->pending_.emplace_back(link_event::connected);
     }
   }
   return {};
+}
+
+void sim_link::confirm_accept() noexcept {
+  if (std::exchange(rtu_due_, detail::never) == detail::never || stage_ == stage::over)
+    return;
+  ++world_->activity;
+  pending_.emplace_back(link_event::connected);
+}
+
+detail::time_point sim_link::next_timer() const noexcept {
+  return host_ != nullptr && host_->frozen ? detail::never : rtu_due_;
 }
 
 void sim_link::reach_listener() {
@@ -129,7 +163,7 @@ void sim_link::end(errc code, std::string_view why) {
   if (std::exchange(stage_, stage::over) == stage::over)
     return;
   cause_ = {code, fmt::format("the connection with {}: {}", peer_.to_string(), why)};
-  pending_.push_back(event::broken);
+  pending_.emplace_back(link_event::broken);
 }
 
 std::string_view sim_link::state() const noexcept {
@@ -151,25 +185,61 @@ std::string_view sim_link::state() const noexcept {
 bool sim_link::repeat_events() {
   if (!was_connected_)
     return false;
-  pending_.insert(pending_.end(), {event::routed, event::connected});
+  pending_.insert(pending_.end(), {link_event::routed, link_event::connected});
   if (cause_)
-    pending_.push_back(event::broken);
+    pending_.emplace_back(link_event::broken);
   return true;
+}
+
+void sim_link::raise(ibv_event_type type) {
+  if (events_ != nullptr)
+    pending_.emplace_back(type);
 }
 
 bool sim_link::suffer(fault what) {
   const incident noted{name_of(what), state()};
-  if ((what == fault::repeated_event && !repeat_events()) || (what == fault::flush && !queue_pair_))
+  const bool needs_queues = what == fault::flush || what == fault::queue_pair_fatal ||
+                            what == fault::completion_error || what == fault::failed_poll;
+  if ((what == fault::repeated_event && !repeat_events()) || (needs_queues && !queue_pair_))
     return false;
   world_->incidents.push_back(noted);
-  if (what == fault::disconnect || what == fault::device_removal)
+  switch (what) {
+  case fault::disconnect:
     other_ = nullptr;
-  if (what == fault::disconnect || what == fault::connection_error)
+    [[fallthrough]];
+  case fault::connection_error:
     end(errc::connection_lost, "the network broke");
-  if (what == fault::device_removal)
-    end(errc::device_removed, "device sim0 has been removed");
-  if (queue_pair_ && (what == fault::device_removal || what == fault::flush))
-    queue_pair_->break_down();
+    break;
+  case fault::address_change:
+    end(errc::connection_lost, "the local address has moved");
+    break;
+  case fault::device_removal:
+    other_ = nullptr;
+    end(errc::device_removed, fmt::format("device {} has been removed", world_->device.name));
+    [[fallthrough]];
+  case fault::flush:
+    if (queue_pair_)
+      queue_pair_->break_down();
+    break;
+  case fault::device_fatal:
+  case fault::queue_pair_fatal:
+    if (queue_pair_)
+      queue_pair_->stop();
+    raise(what == fault::device_fatal ? IBV_EVENT_DEVICE_FATAL : IBV_EVENT_QP_FATAL);
+    break;
+  case fault::port_down:
+    raise(IBV_EVENT_PORT_ERR);
+    break;
+  case fault::completion_error:
+  case fault::failed_poll:
+    queue_pair_->completions().stopped = true;
+    queue_pair_->completions().fails_polls |= what == fault::failed_poll;
+    if (what == fault::completion_error)
+      raise(IBV_EVENT_CQ_ERR);
+    break;
+  default:
+    break;
+  }
   return true;
 }
 
@@ -180,11 +250,14 @@ bool sim_link::advance() {
     reach_listener();
     return true;
   }
+  if (rtu_due_ <= world_->now())
+    confirm_accept();
   const bool has_event = !pending_.empty() && !deliver_->is_linked();
-  const bool peer_frozen = other_ != nullptr && other_->host_ != nullptr && other_->host_->frozen;
-  if (queue_pair_ && !peer_frozen && (!has_event || world_->roll(2) == 0) &&
-      queue_pair_->advance(other_ != nullptr && other_->queue_pair_ ? &*other_->queue_pair_
-                                                                    : nullptr))
+  const bool unheard = !world_->port_is_up ||
+                       (other_ != nullptr && other_->host_ != nullptr && other_->host_->frozen);
+  sim_queue_pair* peer = other_ != nullptr && other_->queue_pair_ ? &*other_->queue_pair_ : nullptr;
+  if (queue_pair_ && (!has_event || world_->roll(2) == 0) &&
+      (unheard ? queue_pair_->advance_unheard() : queue_pair_->advance(peer)))
     return true;
   if (has_event)
     deliver_->schedule();
@@ -195,14 +268,18 @@ void sim_link::deliver() {
   const event next = pending_.front();
   pending_.erase(pending_.begin());
   ++world_->activity;
-  switch (next) {
-  case event::routed:
+  if (const auto* type = std::get_if<ibv_event_type>(&next)) {
+    events_->on_device_event(*type);
+    return;
+  }
+  switch (std::get<link_event>(next)) {
+  case link_event::routed:
     events_->on_routed();
     break;
-  case event::connected:
+  case link_event::connected:
     events_->on_connected(peer_private_data_);
     break;
-  case event::broken:
+  case link_event::broken:
     events_->on_broken(cause_);
     break;
   }

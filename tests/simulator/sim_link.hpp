@@ -9,6 +9,7 @@
 
 #include <memory>
 #include <optional>
+#include <variant>
 #include <vector>
 
 namespace rpcrdma::sim {
@@ -24,12 +25,15 @@ public:
   void start(fabric::rc::link_events& events) override;
   [[nodiscard]] endpoint local() const override { return local_; }
   [[nodiscard]] endpoint peer() const override { return peer_; }
+  [[nodiscard]] std::unique_ptr<fabric::rc::link> renew() override;
   [[nodiscard]] std::uintptr_t device_identity() const noexcept override { return device_number_; }
   [[nodiscard]] std::unique_ptr<fabric::rc::adapter> open_adapter() override;
   [[nodiscard]] bool device_is_gone() const noexcept override;
   int create_queue_pair(ibv_pd& domain, fabric::rc::completion_source& completions,
                         fabric::rc::queue_shape& shape) override;
   error offer(std::span<const std::byte> private_data) override;
+  void confirm_accept() noexcept override;
+  [[nodiscard]] bool may_read() const noexcept override { return true; }
   int post(ibv_send_wr& chain, ibv_send_wr*& refused) noexcept override;
   int post(ibv_recv_wr& chain, ibv_recv_wr*& refused) noexcept override;
   void disconnect() noexcept override;
@@ -37,10 +41,13 @@ public:
 
 private:
   enum class stage : std::uint8_t { routing, requesting, offered, connected, over };
-  enum class event : std::uint8_t { routed, connected, broken };
+  enum class link_event : std::uint8_t { routed, connected, broken };
+  using event = std::variant<link_event, ibv_event_type>;
 
   bool advance() override;
+  [[nodiscard]] detail::time_point next_timer() const noexcept override;
   bool suffer(fault what) override;
+  void raise(ibv_event_type type);
   [[nodiscard]] std::string_view state() const noexcept;
   bool repeat_events();
 
@@ -65,6 +72,7 @@ private:
   std::optional<sim_queue_pair> queue_pair_;
 
   std::vector<event> pending_;
+  detail::time_point rtu_due_ = detail::never; ///< When the peer repeats an RTU that was lost.
   error cause_;
   std::optional<detail::task> deliver_;
 };

@@ -7,11 +7,20 @@
 #include <cerrno>
 
 namespace rpcrdma::sim {
+namespace {
+
+bool moves_data(ibv_wr_opcode opcode) noexcept {
+  return opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_RDMA_WRITE;
+}
+
+} // namespace
 
 sim_queue_pair::sim_queue_pair(world& home, ibv_pd& domain, sim_completions& completions,
-                               const fabric::rc::queue_shape& shape)
+                               const fabric::rc::queue_shape& shape, std::size_t pinned_bytes)
     : world_(&home), identity_{&domain}, completions_(&completions),
-      inline_size_(shape.inline_size), requests_(shape.sends), receives_(shape.receives) {
+      inline_size_(shape.inline_size), pinned_bytes_(pinned_bytes), requests_(shape.sends),
+      receives_(shape.receives) {
+  world_->queue_bytes += pinned_bytes_;
   world_->keys.add_user(identity_);
   ++completions_->queue_pairs;
   ++world_->queue_pairs;
@@ -24,12 +33,16 @@ sim_queue_pair::~sim_queue_pair() {
   completions_->drop_unflushed(this);
   --completions_->queue_pairs;
   --world_->queue_pairs;
+  world_->queue_bytes -= pinned_bytes_;
 }
 
 std::string_view sim_queue_pair::objection_to(const ibv_send_wr& wanted) const {
   if (posted_ - reclaimed_ == requests_.size())
     return "the send queue is overfull";
-  if (wanted.num_sge > 1 || (wanted.num_sge == 1 && wanted.sg_list->length == 0))
+  if (moves_data(wanted.opcode) && wanted.num_sge != 1)
+    return "a Read or a Write has no piece, which some providers read all the same";
+  if (wanted.num_sge > 1 ||
+      (!moves_data(wanted.opcode) && wanted.num_sge == 1 && wanted.sg_list->length == 0))
     return "a request has too many pieces, or an empty one";
   if ((wanted.send_flags & IBV_SEND_INLINE) != 0 &&
       (wanted.num_sge == 0 || wanted.sg_list->length > inline_size_))
@@ -43,6 +56,12 @@ std::string_view sim_queue_pair::objection_to(const ibv_send_wr& wanted) const {
   return {};
 }
 
+bool sim_queue_pair::provider_refuses(const ibv_send_wr& wanted) const noexcept {
+  const options& device = world_->device;
+  return (wanted.opcode == IBV_WR_SEND_WITH_INV && device.refuses_send_with_invalidate) ||
+         (wanted.opcode == IBV_WR_BIND_MW && device.binding == binding::refused_when_posted);
+}
+
 void sim_queue_pair::accept(const ibv_send_wr& wanted) {
   request& work = requests_[posted_++ % requests_.size()];
   work.id = wanted.wr_id;
@@ -51,8 +70,7 @@ void sim_queue_pair::accept(const ibv_send_wr& wanted) {
   work.flags = wanted.send_flags;
   work.local = wanted.num_sge != 0 ? *wanted.sg_list : ibv_sge{};
   work.remote_address = wanted.wr.rdma.remote_addr;
-  const bool moves_data = work.opcode == IBV_WR_RDMA_READ || work.opcode == IBV_WR_RDMA_WRITE;
-  work.key = moves_data ? wanted.wr.rdma.rkey : wanted.invalidate_rkey;
+  work.key = moves_data(work.opcode) ? wanted.wr.rdma.rkey : wanted.invalidate_rkey;
   if ((work.flags & IBV_SEND_INLINE) != 0)
     std::copy_n(reinterpret_cast<const std::byte*>(work.local.addr), work.local.length,
                 work.inline_bytes.data());
@@ -70,7 +88,8 @@ int sim_queue_pair::post(ibv_send_wr& chain, ibv_send_wr*& refused) {
   ++world_->activity;
   const bool doomed = world_->strikes(fault::failed_post);
   for (refused = &chain; refused != nullptr; refused = refused->next) {
-    if (doomed && (refused->next == nullptr || world_->roll(2) == 0))
+    if (provider_refuses(*refused) ||
+        (doomed && (refused->next == nullptr || world_->roll(2) == 0)))
       break;
     if (const auto objection = objection_to(*refused); !objection.empty()) {
       world_->violations.emplace_back(objection);
@@ -122,7 +141,9 @@ void sim_queue_pair::break_down() {
 }
 
 bool sim_queue_pair::advance(sim_queue_pair* peer) {
-  if (peer != nullptr && peer->broken_)
+  if (has_stopped())
+    return false;
+  if (peer != nullptr && (peer->broken_ || peer->has_stopped()))
     peer = nullptr;
   const bool can_execute = executed_ != posted_ && !halted_;
   if (acknowledged_ != executed_ && (!can_execute || world_->roll(2) == 0)) {
@@ -135,6 +156,16 @@ bool sim_queue_pair::advance(sim_queue_pair* peer) {
     halted_ = work.status != IBV_WC_SUCCESS;
   }
   return can_execute;
+}
+
+bool sim_queue_pair::advance_unheard() {
+  const request& next = requests_[executed_ % requests_.size()];
+  if (!world_->device.iwarp || has_stopped() || executed_ == posted_ ||
+      acknowledged_ != executed_ || next.opcode != IBV_WR_RDMA_WRITE || next.local.length != 0)
+    return false;
+  ++executed_;
+  acknowledge(nullptr);
+  return true;
 }
 
 void sim_queue_pair::acknowledge(sim_queue_pair* peer) {
@@ -154,7 +185,8 @@ ibv_wc_status sim_queue_pair::execute(request& work, sim_queue_pair* peer) {
   case IBV_WR_RDMA_READ:
     return IBV_WC_SUCCESS;
   case IBV_WR_BIND_MW:
-    if (world_->strikes(fault::failed_bind))
+    if (world_->device.binding == binding::completes_with_error ||
+        world_->strikes(fault::failed_bind))
       return IBV_WC_MW_BIND_ERR;
     if (const auto why = world_->keys.bind(identity_, work.binding); !why.empty()) {
       world_->violations.push_back(fmt::format("BIND_MW: {}", why));
@@ -175,10 +207,12 @@ ibv_wc_status sim_queue_pair::execute(request& work, sim_queue_pair* peer) {
 ibv_wc_status sim_queue_pair::transfer(request& work, sim_queue_pair* peer) {
   const bool is_read = work.opcode == IBV_WR_RDMA_READ;
   key_table::verdict local{work.inline_bytes.data(), {}};
-  if ((work.flags & IBV_SEND_INLINE) == 0 && work.local.length != 0) {
+  if ((work.flags & IBV_SEND_INLINE) != 0 && work.local.length > world_->device.inline_size)
+    return IBV_WC_LOC_PROT_ERR; // The flag is ignored, and the bytes are not registered.
+  if ((work.flags & IBV_SEND_INLINE) == 0 && (work.local.length != 0 || moves_data(work.opcode))) {
     const unsigned sink_rights =
         IBV_ACCESS_LOCAL_WRITE |
-        (world_->device.sink_needs_remote_rights ? IBV_ACCESS_REMOTE_WRITE : 0);
+        (world_->device.iwarp && work.local.length != 0 ? IBV_ACCESS_REMOTE_WRITE : 0);
     local = world_->keys.local_access(identity_, work.local, is_read ? sink_rights : 0);
   }
   if (local.bytes == nullptr) {
@@ -189,6 +223,8 @@ ibv_wc_status sim_queue_pair::transfer(request& work, sim_queue_pair* peer) {
     return IBV_WC_RETRY_EXC_ERR;
   if (!is_read && work.opcode != IBV_WR_RDMA_WRITE)
     return peer->take_send(work, local.bytes);
+  if (work.local.length == 0)
+    return IBV_WC_SUCCESS;
 
   const auto remote =
       world_->keys.remote_access(peer->identity_, work.key, work.remote_address, work.local.length,

@@ -18,7 +18,7 @@ public:
   static constexpr std::uint32_t max_inline = 256;
 
   sim_queue_pair(world& home, ibv_pd& domain, sim_completions& completions,
-                 const fabric::rc::queue_shape& shape);
+                 const fabric::rc::queue_shape& shape, std::size_t pinned_bytes = 0);
   sim_queue_pair(const sim_queue_pair&) = delete;
   sim_queue_pair& operator=(const sim_queue_pair&) = delete;
   ~sim_queue_pair();
@@ -28,8 +28,13 @@ public:
 
   /// Executes or acknowledges one request. A null `peer` does not answer any more.
   bool advance(sim_queue_pair* peer);
+  /// While nothing reaches the peer. On iWARP an empty Write completes even so.
+  bool advance_unheard();
   /// Enters the error state, and flushes.
   void break_down();
+  /// Does nothing more, and flushes only when `break_down` asks.
+  void stop() noexcept { stopped_ = true; }
+  [[nodiscard]] sim_completions& completions() const noexcept { return *completions_; }
 
 private:
   struct request {
@@ -50,6 +55,8 @@ private:
   };
 
   [[nodiscard]] std::string_view objection_to(const ibv_send_wr& wanted) const;
+  [[nodiscard]] bool provider_refuses(const ibv_send_wr& wanted) const noexcept;
+  [[nodiscard]] bool has_stopped() const noexcept { return stopped_ || completions_->stopped; }
   void accept(const ibv_send_wr& wanted);
   void acknowledge(sim_queue_pair* peer);
   ibv_wc_status execute(request& work, sim_queue_pair* peer);
@@ -62,7 +69,9 @@ private:
   key_table::user identity_;
   sim_completions* completions_;
   std::uint32_t inline_size_;
+  std::size_t pinned_bytes_;
   bool broken_ = false;
+  bool stopped_ = false;
 
   /// A ring. Each count is at most the one before it.
   std::vector<request> requests_;

@@ -7,10 +7,24 @@
 namespace rpcrdma::sim {
 
 std::string_view name_of(fault what) {
-  constexpr std::array names{"disconnect",     "failed post",         "failed registration",
-                             "failed bind",    "failed invalidation", "refused connect",
-                             "device removal", "connection error",    "flush",
-                             "repeated event"};
+  constexpr std::array names{"disconnect",
+                             "failed post",
+                             "failed registration",
+                             "failed bind",
+                             "failed invalidation",
+                             "refused connect",
+                             "device removal",
+                             "connection error",
+                             "flush",
+                             "repeated event",
+                             "device fatal",
+                             "port down",
+                             "address change",
+                             "queue pair fatal",
+                             "completion error",
+                             "failed poll",
+                             "lost RTU"};
+  static_assert(names.size() == fault_kinds);
   return names.at(static_cast<std::size_t>(what));
 }
 
@@ -42,30 +56,59 @@ void world::inject(fault what, std::uint64_t after_steps) {
     planned_.emplace(steps + after_steps, what);
 }
 
+void world::restore_device() noexcept {
+  device_present = true;
+  port_is_up = true;
+}
+
 void world::heal() noexcept {
   planned_.clear();
   waiting_.clear();
-  device_present = true;
+  restore_device();
 }
 
 void world::unleash(fault what) {
-  if (what == fault::connection_error || what == fault::flush) {
-    const std::size_t first = roll(actors_.size() + 1);
-    for (std::size_t tried = 0; tried < actors_.size(); ++tried)
-      if (actors_[(first + tried) % actors_.size()]->suffer(what))
-        break;
+  switch (what) {
+  case fault::connection_error:
+  case fault::flush:
+  case fault::queue_pair_fatal:
+  case fault::completion_error:
+  case fault::failed_poll:
+    strike_one(what);
     return;
-  }
-  if (what != fault::disconnect && what != fault::device_removal && what != fault::repeated_event) {
-    waiting_.insert(waiting_.end(), what == fault::failed_registration ? 2 : 1, what);
+  case fault::failed_registration:
+    waiting_.push_back(what);
+    [[fallthrough]];
+  case fault::failed_post:
+  case fault::failed_bind:
+  case fault::failed_invalidation:
+  case fault::refused_connect:
+  case fault::lost_rtu:
+    waiting_.push_back(what);
     return;
-  }
-  if (what == fault::device_removal) {
-    device_present = false;
+  case fault::device_removal:
     ++device_number;
+    [[fallthrough]];
+  case fault::device_fatal:
+    device_present = false;
+    break;
+  case fault::port_down:
+    port_is_up = false;
+    break;
+  case fault::disconnect:
+  case fault::repeated_event:
+  case fault::address_change:
+    break;
   }
   for (actor* member : actors_)
     member->suffer(what);
+}
+
+void world::strike_one(fault what) {
+  const std::size_t first = roll(actors_.size() + 1);
+  for (std::size_t tried = 0; tried < actors_.size(); ++tried)
+    if (actors_[(first + tried) % actors_.size()]->suffer(what))
+      return;
 }
 
 bool world::strikes(fault what) {

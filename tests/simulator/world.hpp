@@ -47,9 +47,18 @@ public:
   std::size_t roll(std::size_t bound) noexcept { return dice_() % bound; }
 
   void inject(fault what, std::uint64_t after_steps);
+  void restore_device() noexcept;
   void heal() noexcept;
   /// True once for each time that the fault has been injected.
   [[nodiscard]] bool strikes(fault what);
+
+  [[nodiscard]] std::size_t pinned_bytes() const noexcept {
+    return keys.pinned_bytes() + queue_bytes;
+  }
+  /// Whether the kernel would let that much more be pinned.
+  [[nodiscard]] bool may_pin(std::size_t bytes) const noexcept {
+    return device.locked_memory == 0 || pinned_bytes() + bytes <= device.locked_memory;
+  }
 
   const sim::options device;
   std::uint64_t steps = 0;
@@ -57,6 +66,7 @@ public:
   std::uint64_t activity = 0;
 
   bool device_present = true;
+  bool port_is_up = true;
   /// A device that is added again is another device.
   std::uintptr_t device_number = 1;
   std::vector<sim_listener*> listeners;
@@ -66,12 +76,14 @@ public:
   std::vector<std::string> violations;
   std::vector<std::string> refusals;
   std::vector<incident> incidents;
-  key_table keys{violations};
+  key_table keys{violations, device};
+  std::size_t queue_bytes = 0;
   std::size_t completion_queues = 0;
   std::size_t queue_pairs = 0;
 
 private:
   void unleash(fault what);
+  void strike_one(fault what);
 
   detail::time_point now_ = detail::clock::now();
   std::mt19937_64 dice_;

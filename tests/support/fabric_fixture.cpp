@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "support/fabric_fixture.hpp"
 
+#include "simulator/profiles.hpp"
 #include "support/skip.hpp"
 
 #include <poll.h>
@@ -70,19 +71,22 @@ void add_device_cases(std::vector<fabric_case>& cases, const std::string& host) 
 }
 
 std::vector<fabric_case> list_fabrics() {
-  const auto simulated = [](std::string name, registration mode) {
+  const auto simulated = [](std::string name, registration mode, const sim::options& device = {}) {
     return fabric_case{.name = std::move(name),
                        .client_scheme = scheme::rdma,
                        .server_scheme = scheme::rdma,
                        .host = "192.0.2.1",
                        .registration = mode,
-                       .simulated = true};
+                       .simulated = true,
+                       .device = device};
   };
   std::vector<fabric_case> cases{{.name = "iwarp"},
                                  {.name = "iwarp-crc", .crc = true, .spins = true},
                                  {.name = "iwarp-region", .registration = registration::region},
                                  simulated("sim-window", registration::window),
                                  simulated("sim-region", registration::region)};
+  for (const sim::options& each : sim::profiles)
+    cases.push_back(simulated("sim-" + std::string(each.name), registration::automatic, each));
   // NOLINTBEGIN(concurrency-mt-unsafe): nothing changes the environment.
   const char* device = std::getenv("RPCRDMA_TEST_DEVICE");
   const char* wanted = std::getenv("RPCRDMA_TEST_FABRICS");
@@ -98,6 +102,17 @@ std::vector<fabric_case> list_fabrics() {
   if (cases.empty())
     throw std::runtime_error("RPCRDMA_TEST_FABRICS matches no fabric");
   return cases;
+}
+
+/// The first connection on a device that fails its trial of windows starts over, which a bare
+/// listener would see as a second peer. tests/rc has the tests of that.
+void let_trial_fail(testbed& bed) {
+  raw_listener door(bed);
+  raw_peer client;
+  raw_peer server;
+  start_connect(bed, client, door.port());
+  door.accept(server);
+  REQUIRE(bed.run_until([&] { return !door.requests.empty(); }));
 }
 
 } // namespace
@@ -120,9 +135,11 @@ testbed::testbed(fabric_case which, std::uint64_t seed, const context_options& o
     : fabric(std::move(which)), client(options, fabric.spins), server(options, fabric.spins) {
   if (!fabric.simulated)
     return;
-  network = std::make_unique<sim::network>(seed);
+  network = std::make_unique<sim::network>(seed, fabric.device);
   network->attach(client.engine);
   network->attach(server.engine);
+  if (fabric.device.binding != sim::binding::works)
+    let_trial_fail(*this);
 }
 
 testbed::~testbed() {

@@ -40,8 +40,9 @@ namespace rpcrdma::test {
 [[nodiscard]] bool same_bytes(std::span<const std::byte> left, std::span<const std::byte> right);
 
 struct fabric_case {
-  /// "iwarp", "iwarp-crc", "iwarp-region", "sim-window", "sim-region", "device-window",
-  /// "device-region"; with an iWARP device also "to-device" and "from-device".
+  /// "iwarp", "iwarp-crc", "iwarp-region", "sim-window", "sim-region", "sim-" and the name of each
+  /// profile, "device-window", "device-region"; with an iWARP device also "to-device" and
+  /// "from-device".
   std::string name;
   scheme client_scheme = scheme::iwarp;
   scheme server_scheme = scheme::iwarp;
@@ -50,6 +51,7 @@ struct fabric_case {
   bool crc = false;
   bool spins = false;
   bool simulated = false;
+  sim::options device{}; ///< If it is simulated.
   bool on_device = false;
   bool checks_bounds = true; ///< False for rxe's windows.
   /// False for a client on an iWARP device: Linux holds rdma_destroy_id until the connect is over.
