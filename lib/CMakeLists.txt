@@ -42,7 +42,7 @@ endfunction()
 
 # Plumbing that knows nothing of RPC or RDMA.
 rpcrdma_lend_headers(rpcrdma_posix posix/descriptor.hpp posix/signals_blocked.hpp
-                     posix/system_files.hpp)
+                     posix/system_files.hpp posix/tcp_silence.hpp)
 
 # libtirpc's XDR streams over the public `message`.
 rpcrdma_lend_headers(rpcrdma_xdr_stream tirpc/xdr_stream.hpp)

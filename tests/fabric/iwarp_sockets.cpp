@@ -6,6 +6,7 @@
 
 #include "fabric/iwarp/socket.hpp"
 #include "fabric/iwarp/tcp_listener.hpp"
+#include "support/silent_host.hpp"
 
 #include <fcntl.h>
 #include <net/if.h>
@@ -34,10 +35,12 @@ public:
       : bed_(&bed), socket_(iwarp::start_connecting(loopback(port), source, {})) {}
   /// Has our `client` connect to it, and expects these flags in the MPA Request.
   plain_socket(testbed& bed, raw_peer& client, const std::optional<endpoint>& source = {},
-               const std::string& flags = "10")
+               const std::string& flags = "10",
+               std::chrono::milliseconds peer_timeout = std::chrono::milliseconds::max())
       : bed_(&bed) {
     const posix::descriptor door = iwarp::listen_on(loopback(0), {});
-    start_connect(bed, client, iwarp::local_address(door).port(), {.source = source});
+    start_connect(bed, client, iwarp::local_address(door).port(),
+                  {.source = source, .peer_timeout = peer_timeout});
     REQUIRE(bed.run_until([&] {
       socket_ = posix::descriptor(::accept4(door.get(), nullptr, nullptr, SOCK_NONBLOCK));
       return static_cast<bool>(socket_);
@@ -69,6 +72,8 @@ public:
     REQUIRE((!has_ended() && heard_.empty()));
   }
 
+  void lose_power() { fall_silent(socket_.get()); }
+
   bool has_ended() {
     static std::array<std::byte, 1U << 16U> piece;
     ssize_t count = 0;
@@ -89,9 +94,10 @@ byte_string unchecked(const std::string& ulpdu, const byte_string& payload = {})
 
 /// Our responder, and a peer that has connected as Linux's NFS client does.
 struct accepted_socket {
-  explicit accepted_socket(const std::string& request = "10 02 0004 0080 0000") {
+  explicit accepted_socket(const std::string& request = "10 02 0004 0080 0000",
+                           const fabric::queue_pair_options& options = {}) {
     peer.say(mpa_request(request));
-    door.accept(ours);
+    door.accept(ours, options);
     reply = peer.hear(24);
   }
 
@@ -296,6 +302,75 @@ TEST_CASE("the initiator prods a responder that may have missed its first FPDU",
   peer.expect(empty_write);
   peer.say(unchecked(send_header(1)));
   CHECK(bed.run_until([&] { return bed.client.loop().next_timer() == detail::never; }, 1s));
+}
+
+TEST_CASE("an empty Read is answered and an empty Write is taken, whatever their keys", "[iwarp]") {
+  // RFC 5040, section 5.2.1, and RFC 5041, section 5.2. Our `rdma://` end probes its peer so.
+  const auto key = wire::remote_key{GENERATE(0U, 1U, 0xdeadbeefU)};
+  testbed bed({});
+  raw_peer ours;
+  plain_socket peer(bed, ours);
+  peer.say(mpa_reply("10 02 0004 0080 0080"));
+  peer.say(unchecked(tagged_header("c140", key, 77)));
+  for (std::uint32_t msn = 1; msn <= 200; ++msn) { // More than our IRD.
+    peer.say(unchecked(read_request_ulpdu(msn, {key, 0, 77})));
+    peer.expect(unchecked(tagged_header("c142", wire::remote_key{0x77}, 0x500)));
+  }
+  peer.say(unchecked(send_header(1) + "bb"));
+  REQUIRE(bed.run_until([&] { return !ours.received.empty(); }));
+  CHECK(to_hex(ours.received.front().bytes) == "bb");
+  CHECK(ours.failure.detail() == "");
+}
+
+TEST_CASE("only a peer whose host stops answering is dropped", "[iwarp]") {
+  // The cases run side by side, since each takes seconds.
+  testbed bed({});
+  raw_listener door(bed);
+  struct link {
+    raw_peer ours;
+    std::optional<plain_socket> peer;
+  };
+  byte_string payload(8U << 20U);
+  std::deque<link> links;
+  const auto accepted = [&](std::chrono::milliseconds timeout) -> link& {
+    link& made = links.emplace_back();
+    made.peer.emplace(bed, door.port());
+    made.peer->say(mpa_request("10 02 0004 0080 0000"));
+    door.accept(made.ours, {.peer_timeout = timeout});
+    made.peer->hear(24);
+    made.peer->say(unchecked(send_header(1)));
+    REQUIRE(bed.run_until([&] { return !made.ours.received.empty(); }));
+    return made;
+  };
+  link& lost_idle = accepted(1s);
+  link& lost_sending = accepted(1s);
+  link& lost_server = links.emplace_back();
+  lost_server.peer.emplace(bed, lost_server.ours, std::nullopt, "10", 1s);
+  lost_server.peer->say(joined({mpa_reply("10 02 0004 0080 0080"), unchecked(send_header(1))}));
+  link& unprobed = accepted(std::chrono::milliseconds::max());
+  link& patient = accepted(std::chrono::milliseconds::max() - 1ms);
+  link& idle = accepted(1s);
+  link& not_reading = accepted(1s);
+
+  const wire::segment target{wire::remote_key{9}, 8U << 20U, 0};
+  not_reading.ours.write(buffer::lend(payload), target);
+  bed.run_for(300ms); // A peer that still had bytes to send again would not be silent.
+  for (link* each : {&lost_idle, &lost_sending, &lost_server, &unprobed, &patient})
+    each->peer->lose_power();
+  lost_sending.ours.write(buffer::lend(payload), target);
+
+  for (link* each : {&lost_idle, &lost_sending, &lost_server}) {
+    await_failure(bed, each->ours);
+    CHECK(each->ours.failure.code() == errc::connection_lost);
+    CHECK(mentions(each->ours.failure, "the peer's host stopped answering"));
+  }
+  bed.run_for(1s);
+  for (const link* each : {&unprobed, &patient, &idle, &not_reading})
+    CHECK(each->ours.failure.detail() == "");
+  CHECK(not_reading.ours.completions == 0);
+  CHECK(bed.run_until(
+      [&] { return not_reading.peer->has_ended() || not_reading.ours.completions == 1; }));
+  CHECK(not_reading.ours.completions == 1);
 }
 
 TEST_CASE("no more Reads are under way than the peer takes", "[iwarp]") {

@@ -51,6 +51,7 @@ std::vector<option_case> option_cases() {
       of_both("backchannel_credits", &connection_options::backchannel_credits, {}),
       of_both("max_payload", &connection_options::max_payload, {}),
       of_both("connect_timeout", &connection_options::connect_timeout, extreme::largest),
+      of_both("peer_timeout", &connection_options::peer_timeout, extreme::largest),
       {"context_options::memory", [](auto& all, extreme to) { set_to(all.memory.memory, to); },
        extreme::lowest},
       {"client_options::reconnect_attempts",

@@ -120,7 +120,6 @@ descriptor start_connecting(const endpoint& peer, const std::optional<endpoint>&
 
 void tune(const descriptor& socket, const endpoint& peer, std::optional<std::uint8_t> tos) {
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
   // Bulk data that waits in the kernel goes cold in the cache. This does not limit what is in
   // flight.
   set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 32 * 1024);

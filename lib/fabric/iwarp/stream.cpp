@@ -180,7 +180,7 @@ void stream::on_task() {
     // The peer's last Sends, or its Terminate, may be waiting behind the reset.
     while (receive()) {
     }
-    fail_connection(errc::connection_lost, posix::errno_text(send_errno_));
+    fail_with_errno(send_errno_);
   }
   if (state_ == state::broken) {
     state_ = state::closed;
@@ -225,10 +225,13 @@ bool stream::receive() {
 std::size_t stream::received(ssize_t result) {
   if (result > 0)
     return static_cast<std::size_t>(result);
-  if (result == 0)
+  // A socket reports its error once. If a send has taken it, a read finds only the stream's end.
+  if (result == 0 && posix::means_silence(send_errno_))
+    fail_with_errno(send_errno_);
+  else if (result == 0)
     fail_connection(errc::connection_lost, "the peer closed it");
   else if (!is_transient(errno))
-    fail_connection(errc::connection_lost, posix::errno_text(errno));
+    fail_with_errno(errno);
   return 0;
 }
 
@@ -296,6 +299,13 @@ void stream::on_terminate(fault cause) {
 
 // Ending.
 
+void stream::check_for_silence() {
+  if (const auto left = silence_limit_.time_left(socket_.get()))
+    silence_timer_.set(detail::after(loop_->now(), *left));
+  else
+    fail_with_errno(ETIMEDOUT);
+}
+
 void stream::wait_for(std::uint32_t events) {
   try {
     watch_.set(socket_.get(), events);
@@ -316,6 +326,11 @@ void stream::send_terminate(fault cause, std::span<const std::byte> offender) {
   fail({code, fmt::format("lost the connection with {}: {}", url_of(properties_.peer), cause)});
 }
 
+[[gnu::cold, gnu::noinline]] void stream::fail_with_errno(int number) {
+  fail_connection(errc::connection_lost,
+                  posix::means_silence(number) ? posix::silence_text : posix::errno_text(number));
+}
+
 void stream::fail(error cause) {
   if (state_ == state::broken || state_ == state::closed)
     return;
@@ -329,6 +344,7 @@ void stream::close() noexcept {
   receiver_.stop();
   transmitter_.abandon();
   empty_write_timer_.cancel();
+  silence_timer_.cancel();
   watch_.stop();
   if (socket_)
     poller_->remove(*this);

@@ -14,6 +14,7 @@
 #include "fabric/iwarp/receiver.hpp"
 #include "fabric/iwarp/socket_poller.hpp"
 #include "fabric/iwarp/transmitter.hpp"
+#include "posix/tcp_silence.hpp"
 
 #include <chrono>
 #include <cstddef>
@@ -82,9 +83,11 @@ private:
   void on_fault(fault cause, std::span<const std::byte> offender) override;
   void on_terminate(fault cause) override;
 
+  void check_for_silence();
   void wait_for(std::uint32_t events);
   void send_terminate(fault cause, std::span<const std::byte> offender);
   void fail_connection(errc code, std::string_view cause);
+  void fail_with_errno(int number);
   void fail(error cause);
   void close() noexcept;
 
@@ -117,10 +120,12 @@ private:
   mpa_frame theirs_;
   mpa_reader reply_reader_{mpa_kind::reply};
   std::chrono::milliseconds empty_write_delay_{10};
+  posix::silence_limit silence_limit_;
 
   detail::watch watch_;
   detail::task task_;
   detail::timer empty_write_timer_;
+  detail::timer silence_timer_;
 };
 
 } // namespace rpcrdma::fabric::iwarp

@@ -18,9 +18,11 @@ stream::stream(socket_poller& poller, const endpoint& peer, const queue_pair_opt
     : poller_(&poller), loop_(&poller.loop()), events_(&events), max_sends_(options.sends),
       keys_(key_table::random_secret()), reads_(transmitter_),
       receiver_(*this, keys_, reads_, transmitter_, options.receive_size),
+      silence_limit_(options.peer_timeout),
       watch_(*loop_, [this](std::uint32_t ready) { on_ready(ready); }),
       task_(*loop_, [this] { on_task(); }),
-      empty_write_timer_(*loop_, [this] { send_empty_write(); }) {
+      empty_write_timer_(*loop_, [this] { send_empty_write(); }),
+      silence_timer_(*loop_, [this] { check_for_silence(); }) {
   const bool windows = options.registration != registration::region;
   properties_.peer = peer;
   properties_.device = "iwarp";
@@ -122,6 +124,11 @@ bool stream::needs_crc() const {
 }
 
 void stream::establish() {
+  if (!silence_limit_.start_probing(socket_.get())) {
+    fail_connection(errc::fabric_failure, "cannot set keepalives: " + posix::errno_text(errno));
+    return;
+  }
+  silence_timer_.set(detail::after(loop_->now(), silence_limit_.first_check()));
   const stream_terms terms = agree(ours_, theirs_);
   transmitter_.use_crc(terms.crc);
   transmitter_.set_mss(effective_mss(socket_));
