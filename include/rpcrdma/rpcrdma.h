@@ -493,6 +493,10 @@ typedef struct rpcrdma_connection_options {
   uint32_t tos;                 /**< The IP type of service or RoCE traffic class, up to 255. */
   uint32_t connect_timeout_ms;  /**< How long connecting may take. The default is 10 s. */
   uint32_t flags;               /**< Any of `rpcrdma_connection_flags`. */
+  /** How long a connection may outlive a peer whose host has lost power or its network: at least
+   * 1000. The default is 120 s, and a negative value sends no probes. A peer that is only idle is
+   * kept for ever. */
+  long peer_timeout_ms;
 } rpcrdma_connection_options;
 
 /** What `rpcrdma_connection_get_info` fills in. The pointers last as long as the handle. */

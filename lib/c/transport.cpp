@@ -129,6 +129,9 @@ connection_options read_transport(const rpcrdma_connection_options* pointer) {
   set_unless_zero(options.backchannel_credits, given.backchannel_credits);
   set_unless_zero(options.tos, static_cast<std::uint8_t>(given.tos));
   set_unless_zero(options.connect_timeout, given.connect_timeout_ms);
+  set_unless_zero(options.peer_timeout, given.peer_timeout_ms);
+  if (given.peer_timeout_ms < 0)
+    options.peer_timeout = std::chrono::milliseconds::max();
   options.registration = static_cast<registration>(given.registration);
   options.crc = (given.flags & RPCRDMA_CONNECTION_CRC) != 0;
   options.remote_invalidation = (given.flags & RPCRDMA_CONNECTION_NO_REMOTE_INVALIDATION) == 0;

@@ -97,6 +97,7 @@ TEST_CASE("C: each option of a connection works at its extremes, or is refused b
   TRY_EXTREMES(rpcrdma_connection_options, tos);
   TRY_EXTREMES(rpcrdma_connection_options, connect_timeout_ms);
   TRY_EXTREMES(rpcrdma_connection_options, flags);
+  TRY_EXTREMES(rpcrdma_connection_options, peer_timeout_ms);
 }
 
 TEST_CASE("C: each option of a server works at its extremes") {

@@ -104,6 +104,20 @@ TEST_CASE("C: a shorter struct keeps the fields that it has, and gets defaults f
   CHECK(info.credits == 64);
 }
 
+TEST_CASE("C: peer_timeout_ms is read only from a struct that has it") {
+  auto transport = sized<rpcrdma_connection_options>();
+  transport.peer_timeout_ms = 999;
+  auto serving = sized<rpcrdma_server_options>();
+  serving.transport = &transport;
+  pair both;
+  CHECK_THAT(verdict(both.restart(&serving, nullptr)), Catch::Contains("peer_timeout is 999 ms"));
+  transport.size = offsetof(rpcrdma_connection_options, peer_timeout_ms);
+  REQUIRE_OK(both.restart(&serving, nullptr));
+  transport.size = sizeof transport;
+  transport.peer_timeout_ms = -1;
+  REQUIRE_OK(both.restart(&serving, nullptr));
+}
+
 TEST_CASE("C: a result fills the fields that both sides know, and no others") {
   pair both;
   both.run_until([&] { return both.accepted != nullptr; });
