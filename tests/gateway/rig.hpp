@@ -5,6 +5,7 @@
 // One thread drives both peers, in `until`.
 
 #include "support/process.hpp"
+#include "support/silent_host.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>
 
@@ -48,6 +49,7 @@ public:
   /// Moves what bytes it can. Returns true if any moved.
   bool pump();
   void close();
+  void lose_power() const { fall_silent(socket_); }
   [[nodiscard]] endpoint remote() const;
 
   std::string unsent;

@@ -253,6 +253,24 @@ TEST_CASE("to RDMA: a client that stalls is disconnected, and an idle one is not
   CHECK(occurrences(lab.stop().err, "--stall-timeout") == 2);
 }
 
+TEST_CASE("to RDMA: a client whose host stops answering is disconnected, and an idle one is not") {
+  tcp_to_rdma lab({"--peer-timeout", "1"});
+  tcp_peer& idle = lab.connect();
+  tcp_peer& lost = lab.connect();
+  tcp_peer& lost_with_call = lab.connect();
+  round_trip(lab, idle);
+  round_trip(lab, lost);
+  lost_with_call.send(null_call(1));
+  request call = lab.next_request();
+  lab.until_quiet();
+  lost.lose_power();
+  lost_with_call.lose_power();
+  call.reply(message_of(accepted_reply(1)));
+  lab.until([&] { return lab.closed == 2; });
+  round_trip(lab, idle);
+  CHECK(occurrences(lab.stop().err, "the peer's host stopped answering") == 2);
+}
+
 TEST_CASE("to RDMA: SIGTERM finishes the calls in flight, and starts no other") {
   tcp_to_rdma lab;
   tcp_peer& idle = lab.connect();
@@ -373,6 +391,7 @@ TEST_CASE("a command line that cannot work is a usage error that names the cause
   refuses("iwarp://127.0.0.1:0", rdma, {}, "one of --listen and --to");
   refuses("iwarp://127.0.0.1:0", tcp, {"--allow", "127.0.0.0/33"}, "prefix length");
   refuses("iwarp://127.0.0.1:0", tcp, {"--metrics", "localhost"}, "--metrics");
+  refuses("iwarp://127.0.0.1:0", tcp, {"--peer-timeout", "0.5"}, "--peer-timeout");
   refuses("iwarp://127.0.0.1:0", tcp, {"--stall-timeout", "0"}, "--stall-timeout");
   refuses("tcp://127.0.0.1:0", rdma, {"--proxy-protocol"}, "--proxy-protocol");
   refuses("tcp://127.0.0.1:0", rdma, {"--reserved-port"}, "--reserved-port");

@@ -147,6 +147,14 @@ TEST_CASE("to TCP: a server that stalls holds the client back, and loses nothing
   CHECK(lab.stop().counter("replies_sent") == 25);
 }
 
+TEST_CASE("to TCP: a client is disconnected when the server's host stops answering") {
+  rdma_to_tcp lab({"--peer-timeout", "never", "--stall-timeout", "1"});
+  const auto& client = lab.connect();
+  lab.accept().lose_power();
+  lab.until([&] { return client.closed; });
+  CHECK(occurrences(lab.stop().err, "the peer's host stopped answering") == 1);
+}
+
 TEST_CASE("to TCP: SIGTERM finishes the calls in flight") {
   rdma_to_tcp lab({"--threads", "2"});
   auto& idle = lab.connect();

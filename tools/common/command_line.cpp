@@ -82,6 +82,25 @@ std::string require_budget(const std::string& text) {
              : fmt::format("{} is neither 0 nor a size from {} to {}", text, least, most);
 }
 
+void add_peer_timeout(CLI::App& app, std::chrono::milliseconds& timeout,
+                      const std::string& heading) {
+  using seconds = std::chrono::duration<double>;
+  const auto store = [&timeout](const std::string& text) {
+    timeout = text == "never"
+                  ? std::chrono::milliseconds::max()
+                  : std::chrono::round<std::chrono::milliseconds>(seconds(std::stod(text)));
+  };
+  app.add_option_function<std::string>(
+         "--peer-timeout", store,
+         "Close a connection whose peer's host has stopped answering: 1 to 86400, or never")
+      ->check([](const std::string& text) {
+        return text == "never" ? "" : real_number(1, 86'400)(text);
+      })
+      ->type_name("SECONDS")
+      ->default_str(fmt::format("{:g}", seconds(timeout).count()))
+      ->group(heading);
+}
+
 std::string require_usable_cpu(const std::string& text) {
   cpu_set_t usable{};
   sched_getaffinity(0, sizeof usable, &usable);
@@ -169,6 +188,7 @@ void add_transport_flags(CLI::App& app, transport_flags& flags) {
       ->group(heading);
   app.add_flag("--crc", connection.crc, "On iwarp://, use MPA CRCs even on loopback")
       ->group(heading);
+  add_peer_timeout(app, connection.peer_timeout, heading);
   app.add_flag_callback(
          "--no-remote-invalidation", [&connection] { connection.remote_invalidation = false; },
          "Do not use Send with Invalidate")

@@ -28,7 +28,7 @@ struct transport_flags {
   connection_options connection;
 };
 /// --registration, --inline, --credits, --memory, --max-payload, --source, --tos, --crc,
-/// --no-remote-invalidation and --verbose.
+/// --peer-timeout, --no-remote-invalidation and --verbose.
 void add_transport_flags(CLI::App& app, transport_flags& flags);
 
 struct thread_flags {

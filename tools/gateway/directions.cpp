@@ -21,13 +21,15 @@ private:
         return;
       }
       // An NFSv4 client would wait for ever on a healthy connection to us.
-      limit_silence(socket, config().stall_timeout);
+      limit_stalls(socket, config().stall_timeout);
+      const posix::silence_limit silence(
+          std::min(config().stall_timeout, config().transport.connection.peer_timeout));
       const connection_info& info = rdma_.info();
       on_connected(info.to_string());
       std::vector<std::byte> header;
       if (socket_error ignored; config().proxy_protocol)
         header = proxy_header(info.peer, socket.local_endpoint(ignored).port(), info.local);
-      stream().open(std::move(socket), std::move(header), std::nullopt);
+      stream().open(std::move(socket), std::move(header), std::nullopt, silence);
     });
   }
 
@@ -60,7 +62,8 @@ private:
     options.on_callback = [this](request callback) { on_request(std::move(callback)); };
     options.on_connect = [this](const connection& opened) {
       on_connected(opened.info().to_string());
-      stream().open(std::move(waiting_), {}, config().stall_timeout);
+      stream().open(std::move(waiting_), {}, config().stall_timeout,
+                    posix::silence_limit(config().transport.connection.peer_timeout));
     };
     options.on_close = [this](const connection& closed, const error& cause) {
       if (closed == connection())

@@ -17,16 +17,20 @@ record_stream::record_stream(asio::io_context& io, owner& user, std::size_t max_
     : owner_(user), socket_(io), max_record_(max_record), parser_(max_record), watchdog_(io) {}
 
 void record_stream::open(tcp::socket socket, std::vector<std::byte> preamble,
-                         std::optional<std::chrono::milliseconds> patience) {
+                         std::optional<std::chrono::milliseconds> patience,
+                         posix::silence_limit silence) {
   socket_ = std::move(socket);
   preamble_ = std::move(preamble);
   patience_ = patience;
+  silence_ = silence;
   period_ = std::min(period_, patience.value_or(period_));
   state_ = state::open;
 
   socket_error failure;
-  if (socket_.set_option(tcp::no_delay(true), failure) ||
-      socket_.set_option(tcp::socket::keep_alive(true), failure)) {
+  if (!socket_.set_option(tcp::no_delay(true), failure) &&
+      !silence_.start_probing(socket_.native_handle()))
+    failure.assign(errno, boost::system::system_category());
+  if (failure) {
     on_socket_error(failure);
     return;
   }
@@ -198,6 +202,17 @@ void record_stream::check_progress() {
     end("the TCP peer stalled in the middle of a record (--stall-timeout)");
   else if (patience_ && write_idle_ > *patience_)
     end("the TCP peer stalled, and reads nothing (--stall-timeout)");
+  else if (has_fallen_silent())
+    on_socket_error(asio::error::timed_out);
+}
+
+bool record_stream::has_fallen_silent() {
+  until_silence_check_ -= period_;
+  if (until_silence_check_.count() > 0)
+    return false;
+  const auto left = silence_.time_left(socket_.native_handle());
+  until_silence_check_ = left.value_or(period_);
+  return !left;
 }
 
 void record_stream::on_socket_error(const socket_error& failure) {
@@ -205,6 +220,8 @@ void record_stream::on_socket_error(const socket_error& failure) {
                        failure == asio::error::broken_pipe;
   if (state_ != state::open)
     end({});
+  else if (posix::means_silence(failure.value()))
+    end(std::string("TCP: ") + posix::silence_text + (patience_ ? "" : ", or takes no bytes"));
   else if (!hung_up)
     end("TCP: " + failure.message());
   else

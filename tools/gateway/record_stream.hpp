@@ -3,6 +3,7 @@
 
 #include "gateway/record_marking.hpp"
 #include "gateway/sockets.hpp"
+#include "posix/tcp_silence.hpp"
 
 #include <rpcrdma/message.hpp>
 
@@ -45,7 +46,7 @@ public:
   /// Takes a connected socket, and writes `preamble` before any record. With `patience`, a peer
   /// that stops for so long in the middle of a record, in either direction, is disconnected.
   void open(tcp::socket socket, std::vector<std::byte> preamble,
-            std::optional<std::chrono::milliseconds> patience);
+            std::optional<std::chrono::milliseconds> patience, posix::silence_limit silence);
   void resume();
   /// Queues a record, even before `open`.
   void send(message record, std::size_t tag);
@@ -70,6 +71,7 @@ private:
   void on_written(std::size_t count);
   void watch();
   void check_progress();
+  bool has_fallen_silent();
   void on_socket_error(const socket_error& failure);
   void end(const std::string& fault);
 
@@ -94,6 +96,8 @@ private:
   std::chrono::milliseconds period_{1000};
   std::chrono::milliseconds read_idle_{0};
   std::chrono::milliseconds write_idle_{0};
+  posix::silence_limit silence_{std::chrono::milliseconds::max()};
+  std::chrono::milliseconds until_silence_check_{0};
 };
 
 } // namespace rpcrdma::gateway

@@ -117,14 +117,10 @@ void tcp_dialer::finish(const std::string& failure) {
   std::exchange(on_done_, nullptr)(std::move(socket_), failure);
 }
 
-void limit_silence(tcp::socket& socket, std::chrono::milliseconds limit) {
-  constexpr std::chrono::milliseconds longest = std::chrono::hours(9); // TCP_KEEPIDLE's own limit.
-  const int milliseconds = static_cast<int>(std::min(limit, longest).count());
-  const int probe_seconds = std::max(milliseconds / 3000, 1);
-  const int fd = socket.native_handle();
-  ::setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &probe_seconds, sizeof probe_seconds);
-  ::setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &probe_seconds, sizeof probe_seconds);
-  ::setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+void limit_stalls(tcp::socket& socket, std::chrono::milliseconds limit) {
+  const int milliseconds = static_cast<int>(limit.count()); // The flag allows a day at most.
+  ::setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds,
+               sizeof milliseconds);
 }
 
 } // namespace rpcrdma::gateway

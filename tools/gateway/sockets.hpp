@@ -52,7 +52,7 @@ private:
   std::size_t attempt_ = 0;
 };
 
-/// Has the kernel break the connection once the peer's host has been silent for about this long.
-void limit_silence(tcp::socket& socket, std::chrono::milliseconds limit);
+/// Has the kernel break the connection once the peer has taken no bytes for about this long.
+void limit_stalls(tcp::socket& socket, std::chrono::milliseconds limit);
 
 } // namespace rpcrdma::gateway
