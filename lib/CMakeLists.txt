@@ -6,7 +6,8 @@ file(GLOB sources CONFIGURE_DEPENDS wire/*.cpp engine/*.cpp fabric/*.cpp fabric/
      fabric/verbs/*.cpp fabric/iwarp/*.cpp transport/*.cpp nfs/*.cpp c/*.cpp)
 
 rpcrdma_library(rpcrdma OUTPUT_NAME rpcrdma SOURCES ${sources}
-                PRIVATE PkgConfig::RPCRDMA_VERBS PkgConfig::RPCRDMA_ISAL fmt::fmt Threads::Threads)
+                PRIVATE PkgConfig::RPCRDMA_VERBS PkgConfig::RPCRDMA_ISAL fmt::fmt Threads::Threads
+                        ${CMAKE_DL_LIBS})
 rpcrdma_export_as(rpcrdma_shared rpcrdma)
 rpcrdma_export_as(rpcrdma_static static)
 foreach(target rpcrdma_shared rpcrdma_static)

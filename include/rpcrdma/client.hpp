@@ -56,7 +56,8 @@ struct client_options {
 /// A requester: one connection to one server at a time. It belongs to its engine's thread.
 ///
 /// Calls made before the connection is up wait for it. If the first connection fails they fail at
-/// once with the cause, and the next call tries again.
+/// once with the cause, and the next call tries again. Each later attempt looks the server's name
+/// up again, on a short-lived thread: see "A server that moves" in docs/api.md.
 class RPCRDMA_API client {
 public:
   /// Looks the host up, which may block, and starts connecting. Throws `errc::bad_address` or

@@ -17,7 +17,8 @@
  * Every callback gets back the `user` pointer that came with it.
  *
  * **Threads.** Each section names the threads that may call its functions. "The engine's thread" is
- * the one that calls `rpcrdma_engine_run` or `rpcrdma_engine_poll`. The library starts no thread.
+ * the one that calls `rpcrdma_engine_run` or `rpcrdma_engine_poll`. The library starts no thread,
+ * except a short-lived one when a client that reconnects looks its server's name up again.
  *
  * **Options.** Start from `{.size = sizeof options}`. A field left zero takes its default, and a
  * null pointer in place of the struct gives all the defaults.
@@ -673,7 +674,7 @@ typedef struct rpcrdma_client_options {
 
 /** Looks the host of `url` up, which may block or give BAD_ADDRESS, and starts to connect. Calls
  * wait for the connection. If the first connection fails, they fail with its cause, and the next
- * call tries again. */
+ * call tries again. Each later attempt looks a name up again, without blocking the engine. */
 RPCRDMA_API int rpcrdma_client_create(rpcrdma_engine* engine, const char* url,
                                       const rpcrdma_client_options* options,
                                       rpcrdma_client** client);

@@ -4,6 +4,8 @@
 
 #include "transport/channel.hpp"
 #include "transport/limits.hpp"
+#include "transport/name_lookup.hpp"
+#include "transport/route_list.hpp"
 
 #include <rpcrdma/client.hpp>
 
@@ -18,6 +20,9 @@ namespace {
 /// A connection that lasted this long was a success, even if it carried no reply.
 constexpr std::chrono::seconds lasting_connection{10};
 constexpr std::chrono::seconds callback_stall_timeout{30};
+/// How long reconnecting waits for a lookup before it tries the addresses that it knows. With no
+/// wait, a server that has moved would cost a whole `connect_timeout` at its old address.
+constexpr std::chrono::milliseconds lookup_patience{250};
 
 [[gnu::noinline]] message start_with_credential(const wire::call_header& header) {
   return message(header);
@@ -31,16 +36,23 @@ class connector final : public std::enable_shared_from_this<connector>,
 public:
   connector(event_loop& loop, const url& server, client_options options)
       : loop_(&loop), options_(std::move(options)), next_xid_(std::random_device()()),
-        back_off_(loop, [this] { connect(); }), retiring_(loop, [this] { retire(); }) {
+        back_off_(loop, [this] { start_round(); }), retiring_(loop, [this] { retire(); }) {
     validate(options_);
     fabric_ = &fabric::provider_for(loop, server.scheme);
-    find_routes(server);
+    routes_ = route_list(resolve_source(options_.transport.source));
+    if (!routes_.replace(server.resolve()))
+      throw exception(errc::bad_address,
+                      fmt::format("the source address {} is of another IP version than {}",
+                                  options_.transport.source, server.host));
+    if (options_.reconnect_attempts != 0 && has_host_name(server))
+      lookup_.emplace(loop, server,
+                      [this](std::vector<endpoint> found) { on_lookup(std::move(found)); });
     calls_.emplace(loop, options_.transport, options_.reconnect_attempts);
     loop.add(*this);
   }
 
   void connect() {
-    const route& next = routes_[route_];
+    const route_list::route& next = routes_.current();
     channel_ = std::make_shared<channel>(*loop_, shared_from_this(), options_.transport,
                                          channel::role::client, callback_stall_timeout);
     channel_->connect(
@@ -86,29 +98,27 @@ public:
   }
 
 private:
-  struct route {
-    endpoint peer;
-    std::optional<endpoint> source;
-  };
-
-  void find_routes(const url& server) {
-    const std::vector<endpoint> sources = resolve_source(options_.transport.source);
-    for (const endpoint& peer : server.resolve()) {
-      const auto source = std::ranges::find(sources, peer.size(), &endpoint::size);
-      if (sources.empty())
-        routes_.push_back({peer, std::nullopt});
-      else if (source != sources.end())
-        routes_.push_back({peer, *source});
+  /// The back-off has ended, or else the wait for a lookup that followed it.
+  void start_round() {
+    awaits_lookup_ = !awaits_lookup_ && lookup_ && lookup_->start();
+    if (awaits_lookup_) {
+      back_off_.set(after(loop_->now(), lookup_patience));
+      return;
     }
-    if (routes_.empty())
-      throw exception(errc::bad_address,
-                      fmt::format("the source address {} is of another IP version than {}",
-                                  options_.transport.source, server.host));
+    routes_.replace(std::exchange(new_addresses_, {}));
+    connect();
+  }
+
+  void on_lookup(std::vector<endpoint> addresses) {
+    if (!addresses.empty())
+      new_addresses_ = std::move(addresses);
+    if (awaits_lookup_)
+      back_off_.set(loop_->now());
   }
 
   void on_established(channel& opened) override {
     has_connected_ = true;
-    routes_tried_ = 0;
+    routes_.note_success();
     connected_at_ = loop_->now();
     if (options_.on_connect)
       loop_->guard([&] { options_.on_connect(opened.handle()); });
@@ -128,8 +138,7 @@ private:
       return;
     }
     if (!closed.was_established()) {
-      route_ = (route_ + 1) % routes_.size();
-      if (++routes_tried_ % routes_.size() != 0) {
+      if (routes_.advance()) {
         connect();
         return;
       }
@@ -169,6 +178,7 @@ private:
     ended_ = cause;
     unlink();
     back_off_.cancel();
+    lookup_.reset();
     if (channel_)
       channel_->close_now(cause);
     else
@@ -187,9 +197,10 @@ private:
   event_loop* loop_;
   client_options options_;
   fabric::provider* fabric_ = nullptr;
-  std::vector<route> routes_;
-  std::size_t route_ = 0;
-  std::size_t routes_tried_ = 0;
+  route_list routes_;
+  std::optional<name_lookup> lookup_;   ///< Only for a server that is given by name.
+  std::vector<endpoint> new_addresses_; ///< The latest answer, until the next round starts.
+  bool awaits_lookup_ = false;
 
   std::optional<call_table> calls_;
   std::uint32_t next_xid_;
