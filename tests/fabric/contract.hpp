@@ -5,6 +5,7 @@
 // lib/fabric/fabric.hpp.
 
 #include "support/fabric_fixture.hpp"
+#include "support/mentions.hpp"
 
 #include <algorithm>
 
@@ -46,11 +47,6 @@ inline void await_completions(testbed& bed, raw_peer& peer, std::size_t total) {
 
 inline void await_failure(testbed& bed, raw_peer& peer) {
   REQUIRE(bed.run_until([&] { return static_cast<bool>(peer.failure); }));
-}
-
-inline bool mentions(const error& failure, const std::string& text) {
-  UNSCOPED_INFO(failure.detail());
-  return failure.detail().find(text) != std::string::npos;
 }
 
 } // namespace rpcrdma::test

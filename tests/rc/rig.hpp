@@ -7,6 +7,7 @@
 #include "fabric/fabric.hpp"
 #include "simulator/network.hpp"
 #include "support/catch.hpp"
+#include "support/mentions.hpp"
 
 #include <algorithm>
 #include <list>
@@ -142,11 +143,6 @@ inline buffer filled(context& owner, std::size_t size, std::uint8_t fill) {
 
 inline bool is_all(std::span<const std::byte> bytes, std::uint8_t value) {
   return std::ranges::all_of(bytes, [&](std::byte each) { return each == std::byte{value}; });
-}
-
-inline bool mentions(const error& failure, std::string_view words) {
-  UNSCOPED_INFO(failure.detail());
-  return failure.detail().find(words) != std::string::npos;
 }
 
 } // namespace rpcrdma::test

@@ -85,8 +85,10 @@ std::vector<fabric_case> list_fabrics() {
                                  {.name = "iwarp-region", .registration = registration::region},
                                  simulated("sim-window", registration::window),
                                  simulated("sim-region", registration::region)};
-  for (const sim::options& each : sim::profiles)
+  for (const sim::options& each : sim::profiles) {
     cases.push_back(simulated("sim-" + std::string(each.name), registration::automatic, each));
+    cases.back().starts_tried = each.binding != sim::binding::works;
+  }
   // NOLINTBEGIN(concurrency-mt-unsafe): nothing changes the environment.
   const char* device = std::getenv("RPCRDMA_TEST_DEVICE");
   const char* wanted = std::getenv("RPCRDMA_TEST_FABRICS");
@@ -105,7 +107,7 @@ std::vector<fabric_case> list_fabrics() {
 }
 
 /// The first connection on a device that fails its trial of windows starts over, which a bare
-/// listener would see as a second peer. tests/rc has the tests of that.
+/// listener would see as a second peer. tests/transport/adapters.cpp tests that.
 void let_trial_fail(testbed& bed) {
   raw_listener door(bed);
   raw_peer client;
@@ -138,7 +140,7 @@ testbed::testbed(fabric_case which, std::uint64_t seed, const context_options& o
   network = std::make_unique<sim::network>(seed, fabric.device);
   network->attach(client.engine);
   network->attach(server.engine);
-  if (fabric.device.binding != sim::binding::works)
+  if (fabric.starts_tried)
     let_trial_fail(*this);
 }
 

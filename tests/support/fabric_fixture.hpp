@@ -51,7 +51,8 @@ struct fabric_case {
   bool crc = false;
   bool spins = false;
   bool simulated = false;
-  sim::options device{}; ///< If it is simulated.
+  sim::options device{};     ///< If it is simulated.
+  bool starts_tried = false; ///< The client's context has made its trial of windows already.
   bool on_device = false;
   bool checks_bounds = true; ///< False for rxe's windows.
   /// False for a client on an iWARP device: Linux holds rdma_destroy_id until the connect is over.

@@ -11,12 +11,14 @@
 
 namespace rpcrdma::test {
 
-inline fabric_case simulated_fabric(registration mode = registration::window) {
+inline fabric_case simulated_fabric(registration mode = registration::window,
+                                    const sim::options& device = {}) {
   fabric_case which;
   which.name = "sim";
   which.client_scheme = which.server_scheme = scheme::rdma;
   which.registration = mode;
   which.simulated = true;
+  which.device = device;
   return which;
 }
 
