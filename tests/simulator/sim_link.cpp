@@ -234,8 +234,6 @@ bool sim_link::suffer(fault what) {
   case fault::failed_poll:
     queue_pair_->completions().stopped = true;
     queue_pair_->completions().fails_polls |= what == fault::failed_poll;
-    if (what == fault::completion_error)
-      raise(IBV_EVENT_CQ_ERR);
     break;
   default:
     break;
@@ -250,6 +248,10 @@ bool sim_link::advance() {
     reach_listener();
     return true;
   }
+  // Whoever uses the queue when the event is read hears it.
+  if (queue_pair_ && queue_pair_->completions().stopped &&
+      !queue_pair_->completions().fails_polls && !std::exchange(has_raised_queue_error_, true))
+    raise(IBV_EVENT_CQ_ERR);
   if (rtu_due_ <= world_->now())
     confirm_accept();
   const bool has_event = !pending_.empty() && !deliver_->is_linked();

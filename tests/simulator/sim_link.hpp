@@ -65,6 +65,7 @@ private:
   fabric::rc::link_events* events_ = nullptr;
   bool passive_ = false;
   bool was_connected_ = false;
+  bool has_raised_queue_error_ = false;
   stage stage_ = stage::routing;
   sim_link* other_ = nullptr;
   std::vector<std::byte> own_private_data_;

@@ -30,6 +30,8 @@ void driver::on_device_event(ibv_event_type type) {
 }
 
 void driver::on_queue_failure(const error& cause) {
+  if (drain_waiter_ != nullptr && is_drained())
+    stop_draining();
   fail({static_cast<errc>(cause.code().value()),
         fmt::format("the connection with {} is lost: {}", properties_.peer.to_string(),
                     cause.detail())});
