@@ -36,7 +36,8 @@
 # Servers (these work inside a check too)
 #   start_server NAME COMMAND...  Waits for "listening on", and sets $SERVER_URL and $SERVER_PID.
 #                                 Both output streams go to $(log_of NAME).
-#   wait_for_line NAME REGEX      Waits for another line in that log.
+#   start_process NAME COMMAND... The same for any program, with no waiting. $(pid_of NAME) is its ID.
+#   wait_for_line NAME REGEX [SECONDS]  Waits for a line in that log, by default for 20 s.
 #   stop_server NAME [SIGNAL]     Waits for its end. Without SIGNAL: TERM, and it must exit with 0.
 #   counter NAME|FILE COUNTER     Prints a value from --stats output: of a stopped server, or a file.
 #   counted NAME|FILE COUNTER     Succeeds if that value is above zero.
@@ -50,8 +51,9 @@
 #                                 on the server's side. Each is also a function of (DIR, BACKING_DIR):
 #                                 files_buffered, files_direct, long_directory, long_symlink, fio_verify.
 #
-# Mounts and servers that are left at the end are removed. The CPU is emulated, and starting a
-# process costs tens of milliseconds: prefer the shell's builtins.
+# Mounts and servers that are left at the end are removed, and then the function that $at_end names
+# runs. The CPU is emulated, and starting a process costs tens of milliseconds: prefer the
+# shell's builtins.
 
 set -euo pipefail
 : "${LAB_STATE:?run this by tests/lab/run}"
@@ -139,9 +141,10 @@ prints() {
 # Servers. Their state is in files, so that a check's subshell can start and stop them.
 
 log_of() { echo "$LAB_STATE/$1.log"; }
+pid_of() { printf %s "$(<"$LAB_STATE/$1.pid")"; }
 
-start_server() {
-  local state=$LAB_STATE/$1 name=$1
+start_process() {
+  local state=$LAB_STATE/$1
   shift
   : >"$state.log"
   : >"$state.pid"
@@ -157,13 +160,17 @@ start_server() {
     ) || status=$?
     echo "$status" >"$state.status"
   ) >>"$state.log" 2>&1 &
-  wait_for_line "$name" 'listening on ([^[:space:]]+)' || return
+}
+
+start_server() {
+  start_process "$@"
+  wait_for_line "$1" 'listening on ([^[:space:]]+)' || return
   # shellcheck disable=SC2034 # These two are for the case.
-  SERVER_URL=${BASH_REMATCH[1]} SERVER_PID=$(<"$state.pid")
+  SERVER_URL=${BASH_REMATCH[1]} SERVER_PID=$(pid_of "$1")
 }
 
 wait_for_line() {
-  local state=$LAB_STATE/$1 deadline=$((SECONDS + 20)) ended=0 line
+  local state=$LAB_STATE/$1 deadline=$((SECONDS + ${3:-20})) ended=0 line
   while ((!ended)); do
     if [[ -s $state.status ]] || ((SECONDS >= deadline)); then ended=1; fi
     while IFS= read -r line; do
@@ -256,6 +263,7 @@ end_case() {
       [[ -s $file ]] && echo "      ${file##*/}:" && show_end_of "$file"
     done
   fi
+  "${at_end:-true}"
   exit "$status"
 }
 trap end_case EXIT
