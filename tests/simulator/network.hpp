@@ -126,7 +126,7 @@ public:
   /// Brings a fault about, now or after that many more steps.
   void inject(fault what, std::uint64_t after_steps = 0);
   void restore_device();
-  /// Also forgets the faults that have yet to strike.
+  /// Also forgets the faults that have yet to strike, and delivers an RTU that was lost.
   void heal();
   /// A frozen side's engine does not run, and its adapter neither sends nor answers.
   void freeze(engine& member, bool frozen = true);

@@ -47,6 +47,7 @@ private:
   bool advance() override;
   [[nodiscard]] detail::time_point next_timer() const noexcept override;
   bool suffer(fault what) override;
+  void recover() noexcept override { confirm_accept(); }
   void raise(ibv_event_type type);
   [[nodiscard]] std::string_view state() const noexcept;
   bool repeat_events();

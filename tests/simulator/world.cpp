@@ -65,6 +65,8 @@ void world::heal() noexcept {
   planned_.clear();
   waiting_.clear();
   restore_device();
+  for (actor* member : actors_)
+    member->recover();
 }
 
 void world::unleash(fault what) {

@@ -27,6 +27,8 @@ public:
   [[nodiscard]] virtual detail::time_point next_timer() const noexcept { return detail::never; }
   /// A fault that needs no occasion has struck. False if it cannot affect this actor.
   virtual bool suffer(fault /*what*/) { return false; }
+  /// The network has healed, so what a fault has delayed arrives now.
+  virtual void recover() noexcept {}
 
 protected:
   ~actor() = default;
