@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The steps run on a thread that can be left behind, because two of them can block for minutes
-// whatever the time limit: a name lookup, and siw's TCP handshake inside rdma_connect.
-
 #include "doctor/steps.hpp"
 
 #include "doctor/checks.hpp"
 #include "doctor/ports.hpp"
+#include "doctor/watched.hpp"
 #include "posix/descriptor.hpp"
 
 #include <rpcrdma/diagnostics.hpp>
@@ -15,54 +13,13 @@
 #include <netinet/in.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
 
 namespace rpcrdma::doctor {
 namespace {
 
 enum class step : std::size_t { name, route, device, connect, negotiation, null_call };
 
-/// Lets the library's own time-out, which says more, come first.
-constexpr std::chrono::seconds watchdog_grace{1};
-
-/// What the walking thread has found so far.
-class progress {
-public:
-  void record(step which, verdict outcome, std::string text, std::string fix = {}) {
-    const std::scoped_lock lock(mutex_);
-    const auto index = static_cast<std::size_t>(which);
-    steps_[index] = {outcome, steps_[index].check, std::move(text), std::move(fix)};
-    for (std::size_t later = index + 1; later < steps_.size(); ++later)
-      steps_[later] = {verdict::skipped, steps_[later].check};
-    ++changes_;
-    changed_.notify_all();
-  }
-
-  void finish() {
-    const std::scoped_lock lock(mutex_);
-    finished_ = true;
-    changed_.notify_all();
-  }
-
-  /// Waits for the end, or until nothing has changed for `patience`.
-  walk_result wait(std::chrono::milliseconds patience) {
-    std::unique_lock lock(mutex_);
-    for (bool moving = true; moving && !finished_;)
-      moving = changed_.wait_for(lock, patience,
-                                 [this, seen = changes_] { return finished_ || changes_ != seen; });
-    return {steps_, !finished_};
-  }
-
-private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<entry> steps_{{.check = "name"},    {.check = "route"},       {.check = "device"},
-                            {.check = "connect"}, {.check = "negotiation"}, {.check = "NULL call"}};
-  unsigned changes_ = 0;
-  bool finished_ = false;
-};
+using progress = watched<std::vector<entry>>;
 
 std::string look_up_command(const std::string& host) {
   return "getent ahosts -- " + shell_word(host);
@@ -72,8 +29,8 @@ std::string trace_command(const std::string& host) { return "tracepath -n -- " +
 
 class walker {
 public:
-  walker(target goal, machine host, std::shared_ptr<progress> seen)
-      : goal_(std::move(goal)), host_(std::move(host)), seen_(std::move(seen)) {}
+  walker(target goal, machine host, progress& seen)
+      : goal_(std::move(goal)), host_(std::move(host)), seen_(&seen) {}
 
   /// As a client does, it tries each of the host's addresses. It reports the one that got furthest.
   void walk() {
@@ -87,13 +44,21 @@ public:
       if (furthest.empty() || trail_.back().first > furthest.back().first)
         furthest = trail_;
     }
-    for (auto& [which, each] : furthest)
-      seen_->record(which, each.verdict, std::move(each.text), std::move(each.fix));
+    for (const auto& [which, each] : furthest)
+      publish(which, each);
   }
 
 private:
+  void publish(step which, const entry& outcome) {
+    seen_->update([&](std::vector<entry>& steps) {
+      const auto index = static_cast<std::size_t>(which);
+      steps[index] = {outcome.verdict, steps[index].check, outcome.text, outcome.fix};
+      for (std::size_t later = index + 1; later < steps.size(); ++later)
+        steps[later] = {verdict::skipped, steps[later].check};
+    });
+  }
   bool record(step which, entry outcome) {
-    seen_->record(which, outcome.verdict, outcome.text, outcome.fix);
+    publish(which, outcome);
     return trail_.emplace_back(which, std::move(outcome)).second.verdict != verdict::finding;
   }
   bool pass(step which, std::string text) {
@@ -266,7 +231,7 @@ private:
 
   target goal_;
   machine host_;
-  std::shared_ptr<progress> seen_;
+  progress* seen_;
   std::vector<endpoint> peers_;
   std::vector<endpoint> sources_;
 
@@ -281,17 +246,17 @@ private:
 } // namespace
 
 walk_result walk_to(const target& goal, const machine& host) {
-  const auto seen = std::make_shared<progress>();
-  std::thread walking([seen, steps = walker(goal, host, seen)]() mutable {
-    steps.walk();
-    seen->finish();
-  });
-  walk_result result = seen->wait(goal.limit + watchdog_grace);
-  if (!result.abandoned) {
-    walking.join();
+  auto [steps, abandoned] =
+      progress::run({{.check = "name"},
+                     {.check = "route"},
+                     {.check = "device"},
+                     {.check = "connect"},
+                     {.check = "negotiation"},
+                     {.check = "NULL call"}},
+                    goal.limit, [goal, host](progress& seen) { walker(goal, host, seen).walk(); });
+  walk_result result{std::move(steps), abandoned};
+  if (!result.abandoned)
     return result;
-  }
-  walking.detach();
   const auto blocked = std::ranges::find_if(result.steps, [](const entry& each) {
     return each.verdict == verdict::skipped || each.verdict == verdict::finding;
   });
