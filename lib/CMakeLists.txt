@@ -43,12 +43,12 @@ endfunction()
 
 # Plumbing that knows nothing of RPC or RDMA.
 rpcrdma_lend_headers(rpcrdma_posix posix/descriptor.hpp posix/signals_blocked.hpp
-                     posix/system_files.hpp posix/tcp_silence.hpp)
+                     posix/locked_memory.hpp posix/system_files.hpp posix/tcp_silence.hpp)
 
 # libtirpc's XDR streams over the public `message`.
 rpcrdma_lend_headers(rpcrdma_xdr_stream tirpc/xdr_stream.hpp)
 
-# The bare fabric, for `rpcrdma conform`. The wire codec, which it also needs, is public.
+# The bare fabric, for `rpcrdma conform` and `rpcrdma doctor`. The wire codec is public.
 rpcrdma_lend_headers(rpcrdma_internal fabric/interface.hpp)
 target_link_libraries(rpcrdma_internal INTERFACE rpcrdma_static)
 

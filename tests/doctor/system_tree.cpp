@@ -106,17 +106,17 @@ public:
   }
 
   doctor::report examine() {
-    const doctor::machine host{.root = top_.path(),
-                               .addresses = addresses,
-                               .provided_devices = [this] { return ++verbs_calls, provided; },
-                               .active_mtu = [this](auto&&...) { return ++verbs_calls, mtu; },
-                               .try_mode =
-                                   [this](const std::string&, registration mode) {
-                                     ++echoes;
-                                     const auto used =
-                                         mode == registration::automatic ? picked : mode;
-                                     return doctor::echo_result{failures[used], "mlx5_0", used};
-                                   }};
+    const doctor::machine host{
+        .root = top_.path(),
+        .addresses = addresses,
+        .provided_devices = [this] { return ++verbs_calls, provided; },
+        .query_device = [this](auto&&...) { return ++verbs_calls, doctor::device_details{mtu}; },
+        .try_mode =
+            [this](const std::string&, registration mode) {
+              ++echoes;
+              const auto used = mode == registration::automatic ? picked : mode;
+              return doctor::echo_result{failures[used], "mlx5_0", used};
+            }};
     doctor::report out = doctor::examine(host, {});
     std::erase_if(out.checks,
                   [](const doctor::entry& each) { return each.check == "locked memory"; });

@@ -26,5 +26,7 @@ void check_locked_memory(const connection_options& options, report& out);
 
 /// The command that lifts the locked-memory limit of the user's shell.
 [[nodiscard]] std::string raise_locked_memory();
+/// The command to try next, when data has failed to move in this mode.
+[[nodiscard]] std::string fix_for_trial(registration mode, const error& failure);
 
 } // namespace rpcrdma::doctor

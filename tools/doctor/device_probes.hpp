@@ -9,11 +9,10 @@
 
 namespace rpcrdma::doctor {
 
-/// In bytes, or 0 if the device does not answer.
-[[nodiscard]] unsigned query_active_mtu(const std::string& device, unsigned port);
+[[nodiscard]] device_details query_device(const std::string& device, unsigned port);
 
 /// Listens on `local` for a moment, and makes one call to itself, whose argument goes by RDMA Read
-/// and comes back by RDMA Write. No packet leaves the machine, and no other host is let in.
+/// and comes back by RDMA Write. No packet leaves the machine, and no other peer is let in.
 [[nodiscard]] echo_result echo_through(const url& local, registration mode,
                                        std::chrono::milliseconds limit);
 

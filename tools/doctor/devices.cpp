@@ -15,12 +15,6 @@ namespace {
 constexpr unsigned roce_overhead = 20 + 8 + 12 + 16 + 4;
 constexpr unsigned largest_rdma_mtu = 4096;
 
-const char* name_of(wire_kind kind) {
-  if (kind == wire_kind::infiniband)
-    return "InfiniBand";
-  return kind == wire_kind::roce ? "RoCE" : "iWARP";
-}
-
 /// The checks of one port, each of which needs the one before it to have passed.
 class port_exam {
 public:
@@ -74,7 +68,7 @@ public:
   }
 
   void check_mtu() {
-    const unsigned active = host_->active_mtu(port_->device, port_->number);
+    const unsigned active = host_->query_device(port_->device, port_->number).mtu;
     const auto link = std::strtoul(
         posix::first_line(host_->root / "sys/class/net" / interface_ / "mtu").c_str(), nullptr, 10);
     const auto text =
@@ -115,7 +109,7 @@ public:
         out_->remark(
             mode == registration::region || usual.failure, "registration",
             fmt::format("{} fails in mode {}: {}", name_, to_string(mode), failure.detail()),
-            fix_for(mode, failure));
+            fix_for_trial(mode, failure));
     }
   }
 
@@ -135,13 +129,6 @@ private:
     return !addresses_.empty();
   }
 
-  static std::string fix_for(registration mode, const error& failure) {
-    if (failure == errc::no_memory)
-      return raise_locked_memory();
-    return mode == registration::window ? "rpcrdma ping --registration region URL"
-                                        : "sudo dmesg --level=err,warn";
-  }
-
   const machine* host_;
   const rdma_port* port_;
   report* out_;
@@ -151,6 +138,13 @@ private:
 };
 
 } // namespace
+
+std::string fix_for_trial(registration mode, const error& failure) {
+  if (failure == errc::no_memory)
+    return raise_locked_memory();
+  return mode == registration::window ? "rpcrdma ping --registration region URL"
+                                      : "sudo dmesg --level=err,warn";
+}
 
 void check_devices(const machine& host, const std::set<std::string>& usable, report& out) {
   auto ports = read_ports(host);

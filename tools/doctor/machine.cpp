@@ -86,8 +86,10 @@ std::string machine::add_rxe(std::string interface) const {
 
 machine this_machine(std::chrono::milliseconds limit) {
   return {.addresses = interface_addresses(),
+          .memlock_limit = posix::memlock_limit(),
+          .may_pass_memlock_limit = posix::may_pass_memlock_limit(),
           .provided_devices = verbs_devices,
-          .active_mtu = query_active_mtu,
+          .query_device = query_device,
           .try_mode = [limit](const std::string& address, registration mode) {
             return echo_through(url(address.find(':') == std::string::npos
                                         ? fmt::format("{}:0", address)

@@ -30,7 +30,7 @@ const char* label_of(verdict given, const char* for_finding) {
 
 void print_entries(const std::vector<entry>& entries) {
   for (const entry& each : entries) {
-    if (each.verdict == verdict::skipped)
+    if (each.text.empty())
       fmt::print("{:<9}{}\n", "skipped", each.check);
     else
       fmt::print("{:<9}{:<15}{}\n", label_of(each.verdict, "FAIL"), each.check,
@@ -58,11 +58,7 @@ const entry* failed_step(const report& results) {
   return found != results.steps.end() ? &*found : nullptr;
 }
 
-} // namespace
-
-void print_text(const report& results) {
-  print_entries(results.checks);
-  print_entries(results.steps);
+void print_conclusion(const report& results) {
   const std::size_t count = results.all(verdict::finding).size();
   if (count == 0)
     fmt::print("all is well\n");
@@ -73,6 +69,23 @@ void print_text(const report& results) {
     fmt::print("{} finding{}\n", count, count == 1 ? "" : "s");
 }
 
+} // namespace
+
+void print_text(const report& results) {
+  const bool is_self_test = !results.facts.empty();
+  if (is_self_test) {
+    fmt::print("----- rpcrdma self-test: for a bug report, paste from here -----\n");
+    for (const fact& each : results.facts)
+      fmt::print("{:<24}{}\n", each.name, cli::printable(each.value));
+    fmt::print("\n");
+  }
+  print_entries(results.checks);
+  print_entries(results.steps);
+  print_conclusion(results);
+  if (is_self_test)
+    fmt::print("----- to here -----\n");
+}
+
 void print_json(const report& results) {
   json steps = json::array();
   for (const entry& step : results.steps)
@@ -81,12 +94,16 @@ void print_json(const report& results) {
                          {"text", cli::printable(step.text)}});
   const entry* failed = failed_step(results);
   const auto findings = results.all(verdict::finding);
-  const json whole{{"ok", findings.empty()},
-                   {"findings", to_array(findings, "cause")},
-                   {"notes", to_array(results.all(verdict::note), "text")},
-                   {"passed", to_array(results.all(verdict::ok), "text")},
-                   {"steps", steps},
-                   {"failed_step", failed != nullptr ? json(failed->check) : json()}};
+  json whole{{"ok", findings.empty()},
+             {"findings", to_array(findings, "cause")},
+             {"notes", to_array(results.all(verdict::note), "text")},
+             {"passed", to_array(results.all(verdict::ok), "text")},
+             {"steps", steps},
+             {"failed_step", failed != nullptr ? json(failed->check) : json()}};
+  if (!results.facts.empty())
+    whole["skipped"] = to_array(results.all(verdict::skipped), "text");
+  for (const fact& each : results.facts)
+    whole["system"][each.name] = cli::printable(each.value);
   fmt::print("{}\n", whole.dump(2));
 }
 

@@ -7,6 +7,7 @@
 
 #include <arpa/inet.h>
 
+#include <array>
 #include <cstdlib>
 
 namespace rpcrdma::doctor {
@@ -71,6 +72,11 @@ void match_link_addresses(const machine& host, const std::filesystem::path& fold
 }
 
 } // namespace
+
+const char* name_of(wire_kind kind) {
+  constexpr std::array names{"InfiniBand", "RoCE", "iWARP", "other"};
+  return names.at(static_cast<std::size_t>(kind));
+}
 
 std::vector<rdma_port> read_ports(const machine& host) {
   std::vector<rdma_port> ports;

@@ -8,6 +8,7 @@
 namespace rpcrdma::doctor {
 
 enum class wire_kind { infiniband, roce, iwarp, other };
+[[nodiscard]] const char* name_of(wire_kind kind);
 
 /// One port of an RDMA device, as sysfs has it.
 struct rdma_port {

@@ -11,7 +11,7 @@ enum class verdict {
   ok,
   note,    ///< Worth knowing. It does not change the exit status.
   finding, ///< Something is wrong.
-  skipped, ///< A step after the one that failed.
+  skipped, ///< A step after the one that failed, or a trial of what the device lacks.
 };
 
 struct entry {
@@ -21,9 +21,19 @@ struct entry {
   std::string fix{};  ///< A shell command. Every finding has one.
 };
 
+/// One line of a self-test's account of the machine.
+struct fact {
+  std::string name;
+  std::string value;
+};
+
 struct report {
-  std::vector<entry> checks; ///< Of this machine.
-  std::vector<entry> steps;  ///< Towards a server.
+  std::vector<entry> checks{}; ///< Of this machine.
+  std::vector<entry> steps{};  ///< Towards a server.
+  std::vector<fact> facts{};   ///< Only a self-test has them.
+  /// A step is still blocked in the resolver or the kernel, on a thread of its own. The process
+  /// has to end without running destructors.
+  bool abandoned = false;
 
   void ok(std::string_view check, std::string text);
   void note(std::string_view check, std::string text, std::string fix = {});

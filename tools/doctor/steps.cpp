@@ -245,7 +245,7 @@ private:
 
 } // namespace
 
-walk_result walk_to(const target& goal, const machine& host) {
+void walk_to(const target& goal, const machine& host, report& out) {
   auto [steps, abandoned] =
       progress::run({{.check = "name"},
                      {.check = "route"},
@@ -254,18 +254,17 @@ walk_result walk_to(const target& goal, const machine& host) {
                      {.check = "negotiation"},
                      {.check = "NULL call"}},
                     goal.limit, [goal, host](progress& seen) { walker(goal, host, seen).walk(); });
-  walk_result result{std::move(steps), abandoned};
-  if (!result.abandoned)
-    return result;
-  const auto blocked = std::ranges::find_if(result.steps, [](const entry& each) {
+  out.steps = std::move(steps);
+  out.abandoned = abandoned;
+  if (!abandoned)
+    return;
+  const auto blocked = std::ranges::find_if(out.steps, [](const entry& each) {
     return each.verdict == verdict::skipped || each.verdict == verdict::finding;
   });
-  if (blocked != result.steps.end() && blocked->verdict == verdict::skipped)
-    *blocked = {
-        verdict::finding, blocked->check,
-        fmt::format("no answer for {} in {} ms", goal.server.host, goal.limit.count()),
-        (blocked == result.steps.begin() ? look_up_command : trace_command)(goal.server.host)};
-  return result;
+  if (blocked != out.steps.end() && blocked->verdict == verdict::skipped)
+    *blocked = {verdict::finding, blocked->check,
+                fmt::format("no answer for {} in {} ms", goal.server.host, goal.limit.count()),
+                (blocked == out.steps.begin() ? look_up_command : trace_command)(goal.server.host)};
 }
 
 } // namespace rpcrdma::doctor

@@ -15,14 +15,8 @@ struct target {
   std::chrono::milliseconds limit{5000}; ///< For each step.
 };
 
-struct walk_result {
-  /// Name, route, device, connect, negotiation and NULL call. Those after a finding are skipped.
-  std::vector<entry> steps;
-  /// A step is still blocked in the resolver or the kernel, on a thread of its own. The process
-  /// has to end without running destructors.
-  bool abandoned = false;
-};
-
-[[nodiscard]] walk_result walk_to(const target& goal, const machine& host);
+/// Adds the steps: name, route, device, connect, negotiation and NULL call. Those after a finding
+/// are skipped.
+void walk_to(const target& goal, const machine& host, report& out);
 
 } // namespace rpcrdma::doctor

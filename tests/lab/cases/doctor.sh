@@ -25,6 +25,15 @@ healthy() {
 siw0 port 1 has no mode window.*siw0 port 1 moves data in mode region.*all is well" "$@"
 }
 
+# self_test DEVICE ADDRESS [FLAG...]: it passes for an ordinary user with 8 MiB of locked memory.
+self_test() {
+  local window="ok +dead keys +window, remote.*ok +dead keys +window, local"
+  [[ $1 == rxe ]] || window="skipped +mode +window: siw0 has no"
+  prints "locked_memory_limit +8192 KiB.*cap_ipc_lock +no.*device +${1}0.*mtu +4096.*rdma_core +[0-9]+\\..*\
+provider +lib$1-.*auto picks region on ${1}0: .*$window.*ok +messages +region.*ok +dead keys +region.*all is well" \
+    prlimit --memlock=8388608 "${nobody[@]}" "${doctor[@]}" --self-test "${@:2}"
+}
+
 changes_nothing() {
   state() { cut -d ' ' -f 1 /proc/modules && ls -l /dev/infiniband && rdma resource show; }
   before=$(state)
@@ -93,6 +102,7 @@ no_stack() {
   rdma link delete siw0
   rmmod rdma_ucm siw rdma_rxe ib_uverbs
   fails_with "no RDMA device.*iwarp://" "${doctor[@]}" "$RXE_ADDR"
+  fails_with "no RDMA device.*iwarp://" "${doctor[@]}" --self-test "$RXE_ADDR"
   [[ ! -d /sys/module/ib_uverbs ]]
   cures "no RDMA device"
   prints "moves data.*all is well" "${doctor[@]}"
@@ -108,6 +118,8 @@ check "a healthy system, which stays as it was" changes_nothing healthy "${docto
 check "an ordinary user with 8 MiB of locked memory" healthy prlimit --memlock=8388608 "${nobody[@]}" "${doctor[@]}"
 check "64 KiB of locked memory" fails_with "FAIL +locked memory +RLIMIT_MEMLOCK is 64 KiB" \
   prlimit --memlock=65536 "${doctor[@]}"
+check "the self-test on rxe" self_test rxe "rdma://$RXE_ADDR" --max-payload 16k
+check "the self-test on siw" self_test siw "$SIW_ADDR" --max-payload 16k
 
 start_server holder "$BIN/rpcrdma" gateway --listen "iwarp://$SIW_ADDR:21001" --to tcp://127.0.0.1 --allow 127.0.0.1
 check "under siw, a TCP socket's process is named" fails_with \
@@ -126,6 +138,14 @@ check "a missing provider" missing_provider
 check "rdma_ucm cannot be loaded" unloadable_rdma_ucm
 check "doctor does not load rdma_ucm" unloaded_rdma_ucm
 if ((FULL)); then
+  check "the whole self-test on rxe, beside nfsd" changes_nothing self_test rxe "[$RXE_ADDR6]"
+  check "the whole self-test on siw, on a given port" self_test siw "rdma://[$SIW_ADDR6]:21002"
+  check "the self-test on a taken port" fails_with "FAIL +address .*port 20049 in use" \
+    "${doctor[@]}" --self-test "$RXE_ADDR:20049"
+  check "the self-test on another host's address" fails_with "FAIL +address .*not an address of this machine" \
+    "${doctor[@]}" --self-test 203.0.113.1
+  check "the self-test on an address with no device" fails_with "FAIL +address .*no RDMA device.*1 finding" \
+    "${doctor[@]}" --self-test 127.0.0.1
   check "a verbs node with the wrong number" wrong_node uverbs0
   check "every step on siw, by IPv6" prints "ok +device +siw0.*ok +NULL call" "${doctor[@]}" "[$SIW_ADDR6]"
   check "a closed port fails at connect" fails_with "nothing listens.*fails is: connect" "${doctor[@]}" "$RXE_ADDR:21000"
