@@ -109,6 +109,8 @@ public:
     const doctor::machine host{
         .root = top_.path(),
         .addresses = addresses,
+        .memlock_limit = memlock_limit,
+        .may_pass_memlock_limit = has_cap_ipc_lock,
         .provided_devices = [this] { return ++verbs_calls, provided; },
         .query_device = [this](auto&&...) { return ++verbs_calls, doctor::device_details{mtu}; },
         .try_mode =
@@ -117,10 +119,7 @@ public:
               const auto used = mode == registration::automatic ? picked : mode;
               return doctor::echo_result{failures[used], "mlx5_0", used};
             }};
-    doctor::report out = doctor::examine(host, {});
-    std::erase_if(out.checks,
-                  [](const doctor::entry& each) { return each.check == "locked memory"; });
-    return out;
+    return doctor::examine(host, {});
   }
 
   /// Each entry of that verdict as "check: text => fix", one a line.
@@ -149,6 +148,8 @@ public:
   std::map<std::string, std::vector<std::string>> addresses;
   std::vector<std::string> provided{"mlx5_0"};
   unsigned mtu = 4096;
+  std::size_t memlock_limit = posix::unlimited;
+  bool has_cap_ipc_lock = false;
   registration picked = registration::window;
   std::map<registration, error> failures;
   int verbs_calls = 0;
@@ -380,7 +381,8 @@ TEST_CASE("the locked-memory limit is held against the longest call") {
     const rlimit lowered{kib << 10U, before.rlim_max};
     doctor::report out;
     ::setrlimit(RLIMIT_MEMLOCK, &lowered);
-    doctor::check_locked_memory({.max_payload = payload}, out);
+    doctor::check_locked_memory({.memlock_limit = posix::memlock_limit()}, {.max_payload = payload},
+                                out);
     ::setrlimit(RLIMIT_MEMLOCK, &before);
     CHECK(out.checks.at(0).text.starts_with(fmt::format("RLIMIT_MEMLOCK is {} KiB", kib)));
     return out.all(verdict::finding).empty();
@@ -390,6 +392,16 @@ TEST_CASE("the locked-memory limit is held against the longest call") {
   CHECK_FALSE(is_enough(1024, 1 << 20));
   CHECK(is_enough(8192, 1 << 20));
   CHECK_FALSE(is_enough(8192, 16 << 20));
+}
+
+TEST_CASE_METHOD(made_up, "CAP_IPC_LOCK lifts the locked-memory limit, except on siw") {
+  memlock_limit = 64 << 10;
+  says({"RLIMIT_MEMLOCK is 64 KiB", "LimitMEMLOCK="});
+  has_cap_ipc_lock = true;
+  CHECK(said().empty());
+  CHECK(said(verdict::ok).find("64 KiB, but CAP_IPC_LOCK lifts it") != std::string::npos);
+  put("sys/class/infiniband/renamed/node_desc", "Software iWARP stack\n");
+  says({"RLIMIT_MEMLOCK is 64 KiB", "on siw, where CAP_IPC_LOCK does not lift it"});
 }
 
 TEST_CASE_METHOD(made_up, "a name from the system is one word of a command") {

@@ -19,7 +19,7 @@ std::set<std::string> check_nodes(const machine& host, report& out);
 /// Ports, addresses, GIDs and MTU; and the registration modes of those that are `usable`.
 void check_devices(const machine& host, const std::set<std::string>& usable, report& out);
 /// This process's RLIMIT_MEMLOCK, against one connection with its longest call.
-void check_locked_memory(const connection_options& options, report& out);
+void check_locked_memory(const machine& host, const connection_options& options, report& out);
 
 /// All of them.
 [[nodiscard]] report examine(const machine& host, const connection_options& options);

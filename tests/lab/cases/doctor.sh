@@ -116,7 +116,7 @@ refused_module() {
 
 check "a healthy system, which stays as it was" changes_nothing healthy "${doctor[@]}"
 check "an ordinary user with 8 MiB of locked memory" healthy prlimit --memlock=8388608 "${nobody[@]}" "${doctor[@]}"
-check "64 KiB of locked memory" fails_with "FAIL +locked memory +RLIMIT_MEMLOCK is 64 KiB" \
+check "64 KiB of locked memory" fails_with "FAIL +locked memory +RLIMIT_MEMLOCK is 64 KiB.* on siw, where CAP_IPC_LOCK" \
   prlimit --memlock=65536 "${doctor[@]}"
 check "the self-test on rxe" self_test rxe "rdma://$RXE_ADDR" --max-payload 16k
 check "the self-test on siw" self_test siw "$SIW_ADDR" --max-payload 16k
