@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// What the counts suite runs under callgrind: steady_calls WORKLOAD...
+// What the counts suite runs under callgrind: steady_calls loopback|mlx5 WORKLOAD...
 //
 // For each workload, it warms a client and a server up, and then enters `counted_calls` once, for
 // `calls_per_count` calls.
 
 #include "loopback_device.hpp"
+#include "mlx5/stand_in/machine.hpp"
 #include "workloads.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>
@@ -14,6 +15,7 @@
 #include <iostream>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 namespace rpcrdma::test {
 namespace {
@@ -39,13 +41,12 @@ void answer_wastefully(request call) {
 
 class steady_stream {
 public:
-  explicit steady_stream(const workload& shape)
-      : shape_(&shape), driver_(owner_, {.spin = engine_options::always}) {
-    attach_loopback_device(driver_);
-    responder_.emplace(driver_, loopback_address, shape.wasteful ? answer_wastefully : answer);
-    requester_.emplace(driver_, loopback_address);
+  steady_stream(const workload& shape, context& owner, engine& driver)
+      : shape_(&shape), driver_(&driver) {
+    responder_.emplace(driver, loopback_address, shape.wasteful ? answer_wastefully : answer);
+    requester_.emplace(driver, loopback_address);
     if (shape.argument_size + shape.result_size != 0)
-      payload_ = owner_.allocate(shape.argument_size + shape.result_size);
+      payload_ = owner.allocate(shape.argument_size + shape.result_size);
     if (shape.result_size != 0)
       options_.results = {&payload_, 1};
   }
@@ -55,7 +56,7 @@ public:
       for (waiting_ = 0; waiting_ != shape_->depth; ++waiting_)
         start_call();
       while (waiting_ != 0)
-        driver_.run_once();
+        driver_->run_once();
     }
   }
 
@@ -72,8 +73,7 @@ private:
   }
 
   const workload* shape_;
-  context owner_;
-  engine driver_;
+  engine* driver_;
   std::optional<server> responder_;
   std::optional<client> requester_;
   buffer payload_;
@@ -88,18 +88,44 @@ extern "C" [[gnu::noinline, gnu::visibility("default")]] void counted_calls(void
   static_cast<steady_stream*>(stream)->make_calls(calls_per_count);
 }
 
+namespace {
+
+void run_workload(const workload& shape, context& owner, engine& driver) {
+  steady_stream stream(shape, owner, driver);
+  stream.make_calls(calls_per_count);
+  counted_calls(&stream);
+}
+
+void run_workload(const workload& shape, bool on_mlx5) {
+  constexpr engine_options spinning{.spin = engine_options::always};
+  if (on_mlx5) {
+    mlx5::machine host({}, spinning);
+    run_workload(shape, host.owner, host.driver);
+  } else {
+    context owner;
+    engine driver(owner, spinning);
+    attach_loopback_device(driver);
+    run_workload(shape, owner, driver);
+  }
+}
+
+} // namespace
 } // namespace rpcrdma::test
 
 int main(int argc, char** argv) {
   using namespace rpcrdma::test;
-  for (const std::string_view name : std::span(argv, std::size_t(argc)).subspan(1)) {
+  const std::vector<std::string_view> words(argv, argv + argc);
+  const bool on_mlx5 = words.at(1) == "mlx5";
+  if (on_mlx5 && !mlx5::has_provider()) {
+    std::cerr << mlx5::no_provider;
+    return status_without_provider;
+  }
+  for (const std::string_view name : std::span(words).subspan(2)) {
     const auto* shape = std::ranges::find(workloads, name, &workload::name);
     if (shape == workloads.end()) {
       std::cerr << "there is no workload " << name << '\n';
       return 2;
     }
-    steady_stream stream(*shape);
-    stream.make_calls(calls_per_count);
-    counted_calls(&stream);
+    run_workload(*shape, on_mlx5);
   }
 }

@@ -19,23 +19,35 @@ struct workload {
   /// figures with `test_counts '[print]'`.
   double instructions = 0;
   double atomic_instructions = 0;
+  double mlx5_instructions = 0; ///< What posting and polling add, with rdma-core 44.
 };
 
 inline constexpr std::size_t calls_per_count = 1024;
+/// How steady_calls ends if it is asked for libmlx5, and libibverbs finds none.
+inline constexpr int status_without_provider = 77;
 
 inline constexpr std::array workloads{
-    workload{.name = "null-1", .instructions = 2822, .atomic_instructions = 0},
-    workload{.name = "null-64", .depth = 64, .instructions = 1830, .atomic_instructions = 0},
+    workload{.name = "null-1",
+             .instructions = 2822,
+             .atomic_instructions = 0,
+             .mlx5_instructions = 1433},
+    workload{.name = "null-64",
+             .depth = 64,
+             .instructions = 1830,
+             .atomic_instructions = 0,
+             .mlx5_instructions = 818},
     workload{.name = "read-8",
              .depth = 8,
              .result_size = 8192,
              .instructions = 7358,
-             .atomic_instructions = 25.5},
+             .atomic_instructions = 25.5,
+             .mlx5_instructions = 1332},
     workload{.name = "write-8",
              .depth = 8,
              .argument_size = 8192,
              .instructions = 6951,
-             .atomic_instructions = 21.5},
+             .atomic_instructions = 21.5,
+             .mlx5_instructions = 1463},
     workload{.name = "wasteful", .wasteful = true},
 };
 
