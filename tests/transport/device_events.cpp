@@ -82,6 +82,25 @@ TEST_CASE("peer_timeout sets that time, for a client too, or turns the probes of
   CHECK(first.is_open() == (timeout > 24h));
 }
 
+TEST_CASE("a server that is held up while many probes are answered keeps every connection") {
+  server_rig rig(simulated_fabric(), {.transport = {.credits = 2}});
+  std::deque<client> crowd;
+  while (crowd.size() < 100)
+    crowd.emplace_back(rig.bed.client.engine, rig.bed.client_url(rig.port),
+                       client_options{.transport = {.credits = 2, .peer_timeout = 24h}});
+  rig.settle();
+  // The probes leave after 40 s, and are answered only once the server's engine has stopped.
+  rig.bed.network->freeze(rig.bed.client.engine);
+  rig.bed.run_for(41s);
+  rig.bed.network->pause(rig.bed.server.engine);
+  rig.bed.network->freeze(rig.bed.client.engine, false);
+  rig.bed.run_for(60s);
+  rig.bed.network->pause(rig.bed.server.engine, false);
+  rig.settle();
+  CHECK(rig.bed.server.context.count("connections_opened") == 100);
+  CHECK(rig.bed.server.context.count("connections_closed") == 0);
+}
+
 TEST_CASE("a client that is only idle keeps its connection and its callbacks") {
   const bool iwarp = GENERATE(false, true);
   pair_rig rig(simulated_fabric(registration::region, {.iwarp = iwarp}),

@@ -102,6 +102,9 @@ private:
   void start_probes();
   void send_empty_write();
   void check_peer();
+  [[nodiscard]] std::uint32_t count_signs_of_life() const noexcept {
+    return arrivals_ + on_device_->sends.progress();
+  }
 
   void fail(error cause);
   void fail_call(std::string_view action, int number);

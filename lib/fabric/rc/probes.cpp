@@ -16,7 +16,7 @@ constexpr int checks_per_timeout = 3;
 void driver::start_probes() {
   if (options_.exposes && hardware().capabilities().is_siw)
     empty_write_timer_.set(loop_->now() + empty_write_delay_);
-  signs_of_life_ = arrivals_ + on_device_->sends.progress();
+  signs_of_life_ = count_signs_of_life();
   peer_timer_.set(detail::after(loop_->now(), options_.peer_timeout / checks_per_timeout));
 }
 
@@ -37,9 +37,12 @@ void driver::send_empty_write() {
 // a Write completes as soon as TCP has taken it, so there only a Read shows that the peer is alive.
 // Linux's server allows no Reads, so a requester on iWARP has to wait for TCP to give up.
 void driver::check_peer() {
+  // After the engine has been held up, the answer may wait behind other connections' completions.
+  if (phase_ == phase::open && probing_ && count_signs_of_life() == signs_of_life_)
+    on_device_->completions->catch_up(on_device_->tag);
   if (phase_ != phase::open)
     return;
-  const std::uint32_t signs = arrivals_ + on_device_->sends.progress();
+  const std::uint32_t signs = count_signs_of_life();
   if (std::exchange(signs_of_life_, signs) != signs) {
     probing_ = false;
   } else if (std::exchange(probing_, true)) {
