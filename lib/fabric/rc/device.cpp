@@ -39,10 +39,6 @@ int memory_region::open(std::shared_ptr<protection_domain> domain, detail::memor
   auto share = budget.charge(bytes, why);
   if (!share)
     return over_budget;
-  // PCIe may then reorder the writes to a payload, which some hosts need for their full bandwidth.
-  // That is safe because a payload is only read after a completion, whose own write is ordered.
-  if (why == detail::purpose::payload)
-    access |= IBV_ACCESS_RELAXED_ORDERING;
   handle_ = domain->adapter().register_memory(domain->handle(), bytes, access);
   if (handle_ == nullptr && errno == ENOMEM) {
     // The kernel also counts what we cannot see: other users in this process.
@@ -121,7 +117,10 @@ detail::memory_registration* device::register_once(detail::region& whole, std::s
   // Charging for what can never fit would give up every idle block for nothing.
   if (whole.bytes.size() > budget_->payload_limit(true))
     return nullptr;
-  const unsigned access = local_rights(capabilities());
+  // PCIe may then reorder the writes to a payload, which some hosts need for their full bandwidth.
+  // That is safe because a payload is only read after a completion, whose own write is ordered. A
+  // region for one call goes without: the flag can keep mlx5 from using its cache of keys.
+  const unsigned access = local_rights(capabilities()) | IBV_ACCESS_RELAXED_ORDERING;
   auto made = std::make_unique<memory_region>();
   if (made->open(shared_domain_, *budget_, whole.bytes, access, detail::purpose::payload) != 0)
     return nullptr;

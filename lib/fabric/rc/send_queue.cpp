@@ -101,7 +101,7 @@ void send_queue::transfer_nothing(ibv_wr_opcode opcode) {
       .addr = reinterpret_cast<std::uintptr_t>(spare_.bytes), .length = 0, .lkey = spare_.key};
   item.request.send_flags = IBV_SEND_SIGNALED;
   item.request.wr.rdma.remote_addr = 0;
-  item.request.wr.rdma.rkey = 1; // iWARP reserves the key 0.
+  item.request.wr.rdma.rkey = 2; // iWARP reserves 0, and cxgb4 drops the answer to a Read of 1.
 }
 
 // Only the head of the queue may have the spare: a later Send could never leave to give it back.

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstring>
 
 namespace rpcrdma::fabric::verbs {
 namespace {
@@ -17,6 +18,18 @@ std::span<const char> host_bytes(const endpoint& address) noexcept {
   return address.data()->sa_family == AF_INET6
              ? whole.subspan(offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr))
              : whole.subspan(offsetof(sockaddr_in, sin_addr), sizeof(in_addr));
+}
+
+bool is_about(netlink_bytes change, const endpoint& address) {
+  // Where there is an IFA_LOCAL, IFA_ADDRESS may be the other end of a point-to-point link.
+  const auto parts = parse_attributes(after_aligned(change, sizeof(ifaddrmsg)));
+  const auto local = attribute(parts, parts.contains(IFA_LOCAL) ? IFA_LOCAL : IFA_ADDRESS);
+  // Several interfaces may have the same link-local address.
+  sockaddr_in6 six{};
+  std::memcpy(&six, address.data(), address.size());
+  return std::ranges::equal(local, host_bytes(address)) &&
+         (six.sin6_scope_id == 0 ||
+          six.sin6_scope_id == netlink_value<ifaddrmsg>(change).ifa_index);
 }
 
 } // namespace
@@ -50,13 +63,10 @@ void address_watch::read_changes() {
   if (size <= 0)
     return;
   bool deleted = false;
-  for_each_message(
-      {datagram.data(), static_cast<std::size_t>(size)}, [&](unsigned type, netlink_bytes body) {
-        // Where there is an IFA_LOCAL, IFA_ADDRESS may be the other end of a point-to-point link.
-        const auto parts = parse_attributes(after_aligned(body, sizeof(ifaddrmsg)));
-        const auto local = attribute(parts, parts.contains(IFA_LOCAL) ? IFA_LOCAL : IFA_ADDRESS);
-        deleted |= type == RTM_DELADDR && std::ranges::equal(local, host_bytes(address_));
-      });
+  for_each_message({datagram.data(), static_cast<std::size_t>(size)},
+                   [&](unsigned type, netlink_bytes body) {
+                     deleted |= type == RTM_DELADDR && is_about(body, address_);
+                   });
   if (deleted)
     on_deletion_();
 }
