@@ -54,8 +54,8 @@ struct connection_options {
   /// Finds what may be placed in messages that have no marks, and checks the peer's chunks.
   std::shared_ptr<const rpcrdma::binding> binding{};
   /// How long a connection may outlive a peer whose host has lost power or its network: at least a
-  /// second. The peer's host answers the probes, so a peer that is only idle is kept for ever.
-  /// `milliseconds::max()` sends no probes.
+  /// second. A peer that is only idle answers the probes, and is kept. `milliseconds::max()` sends
+  /// none. See docs/limits.md.
   std::chrono::milliseconds peer_timeout{120'000};
 };
 

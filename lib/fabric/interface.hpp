@@ -15,8 +15,9 @@
 // All of it belongs to the engine's thread. Nothing is destroyed from inside its own events.
 //
 // This is the one header of the transport's insides that a program may include: `rpcrdma conform`
-// drives a queue pair itself, to send what the transport never would. So it includes public headers
-// alone. The library includes fabric.hpp, which adds what needs the engine's headers.
+// and `rpcrdma doctor` drive queue pairs themselves, to send what the transport never would. So it
+// includes public headers alone. The library includes fabric.hpp, which adds what needs the
+// engine's headers.
 
 #include <rpcrdma/address.hpp>
 #include <rpcrdma/buffer.hpp>
