@@ -64,6 +64,28 @@ TEST_CASE("an event of the device, a queue or the port fails the calls in flight
   }
 }
 
+TEST_CASE("an event that one engine reads reaches the connections of another") {
+  if (!can_run())
+    return;
+  bed both;
+  both.connect();
+  engine other(both.owner);
+  error loss;
+  const client second(other, both.responder->address(),
+                      {.reconnect_attempts = 0,
+                       .on_close = [&](const connection&, const error& why) { loss = why; }});
+  REQUIRE(both.run_until([&] {
+    other.poll();
+    return second.connection().is_open();
+  }));
+
+  both.system.raise(IBV_EVENT_DEVICE_FATAL, 0);
+  REQUIRE(both.run_until([&] { return !both.system.has_unread_events(); }));
+  other.poll();
+  other.poll();
+  CHECK(mentions(loss.detail(), "DEVICE_FATAL"));
+}
+
 TEST_CASE("PORT_ERR ends nothing if the port has come back, or if it is another port's") {
   if (!can_run())
     return;

@@ -126,7 +126,7 @@ TEST_CASE("what libmlx5 grants a queue pair is read back, and its size is predic
   }
 }
 
-TEST_CASE("payload regions ask for relaxed ordering, and receives and Send buffers do not") {
+TEST_CASE("only the payload regions that stay registered ask for relaxed ordering") {
   if (!can_run())
     return;
   bed both({.registration = GENERATE(registration::window, registration::region)});
@@ -143,8 +143,11 @@ TEST_CASE("payload regions ask for relaxed ordering, and receives and Send buffe
   both.hold(std::move(sent), {.results = {&result, 1}});
   // The client has registered its two buffers, and the server at least the sink of its Read.
   CHECK(both.system.regions.size() >= control.size() + 3);
-  for (const auto& [key, each] : both.system.regions)
-    CHECK(relaxes_order(each) == !control.contains(key));
+  for (const auto& [key, each] : both.system.regions) {
+    const bool is_for_one_call =
+        (each.access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) != 0;
+    CHECK(relaxes_order(each) == (!control.contains(key) && !is_for_one_call));
+  }
 }
 
 } // namespace rpcrdma::test::mlx5
