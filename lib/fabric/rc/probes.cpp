@@ -53,7 +53,7 @@ void driver::check_peer() {
   } else {
     const bool reads = hardware().capabilities().is_iwarp && !options_.exposes && link_->may_read();
     on_device_->sends.transfer_nothing(reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE);
-    flush_.schedule();
+    flush(); // Now, or a slow handler later in this pass would use up the time for the answer.
   }
   peer_timer_.set(detail::after(loop_->now(), options_.peer_timeout / checks_per_timeout));
 }

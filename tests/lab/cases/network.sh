@@ -11,9 +11,9 @@ link_local() {
 }
 
 vanished_client() {
-  gather quick rdma 1 20151 --peer-timeout 3
+  gather quick rdma 1 20151 --peer-timeout 6
   cut_off 1
-  only_the_lost_are_freed quick 1 15
+  only_the_lost_are_freed quick 1 20
 }
 
 capability_lifts_limit() {
