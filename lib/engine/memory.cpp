@@ -412,14 +412,15 @@ bool memory::is_worth_waiting(std::size_t demand, bool registered) const noexcep
          (holders_ != 0 || is_short(mapped_) || (registered && is_short(pinned_)));
 }
 
-std::string memory::describe_limit(bool registered) const {
+std::string memory::describe_limit(bool registered, purpose why) const {
+  const char* share = why == purpose::control ? " (queues and receives may take half)" : "";
   if (registered && pinned_.limit() < mapped_.limit())
     return fmt::format("the locked-memory limit (RLIMIT_MEMLOCK) leaves {} KiB of its {} KiB to "
-                       "pin, and {} KiB are pinned; raise it with `ulimit -l`",
-                       pinned_.limit() / 1024, posix::memlock_limit() / 1024,
+                       "pin{}, and {} KiB are pinned; raise it with `ulimit -l`",
+                       pinned_.limit() / 1024, posix::memlock_limit() / 1024, share,
                        pinned_.used() / 1024);
-  return fmt::format("the memory budget is {} KiB; raise context_options::memory",
-                     mapped_.limit() / 1024);
+  return fmt::format("the memory budget is {} KiB{}; raise context_options::memory",
+                     mapped_.limit() / 1024, share);
 }
 
 std::optional<std::size_t> memory::claim_domain_slot() {

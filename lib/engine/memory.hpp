@@ -194,7 +194,7 @@ public:
   /// Whether a call on any engine waits for memory.
   [[nodiscard]] bool has_waiters() const noexcept { return watched_; }
   /// For error texts: which limit applies, and how to raise it.
-  [[nodiscard]] std::string describe_limit(bool registered) const;
+  [[nodiscard]] std::string describe_limit(bool registered, purpose why = purpose::payload) const;
 
   [[nodiscard]] std::size_t mapped_bytes() const noexcept { return mapped_.used(); }
   [[nodiscard]] std::size_t pinned_bytes() const noexcept { return pinned_.used(); }

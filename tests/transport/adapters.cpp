@@ -161,7 +161,7 @@ TEST_CASE("the budget counts queues, so connections never take the room of paylo
     REQUIRE(counted() >= rig.bed.network->pinned_bytes());
   }
   CHECK(refusal == errc::no_memory);
-  CHECK(mentions(refusal, "the memory budget is 2048 KiB"));
+  CHECK(mentions(refusal, "the memory budget is 2048 KiB (queues and receives may take half)"));
   CHECK(echoes(rig, {200'000}));
 }
 

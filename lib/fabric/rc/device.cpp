@@ -62,11 +62,11 @@ int memory_region::close() noexcept {
 }
 
 error memory_region::explain(int failure, std::size_t size, const protection_domain& domain,
-                             const detail::memory& budget) {
+                             const detail::memory& budget, detail::purpose why) {
   const auto action =
       fmt::format("registering {} bytes with {}", size, domain.adapter().capabilities().name);
   if (failure == over_budget)
-    return {errc::no_memory, fmt::format("{}: {}", action, budget.describe_limit(true))};
+    return {errc::no_memory, fmt::format("{}: {}", action, budget.describe_limit(true, why))};
   if (failure == EFAULT)
     return {errc::bad_option,
             action +

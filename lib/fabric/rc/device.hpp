@@ -46,7 +46,7 @@ public:
   static constexpr int over_budget = -1;
   /// Puts what `open` returned into words.
   [[nodiscard]] static error explain(int failure, std::size_t size, const protection_domain& domain,
-                                     const detail::memory& budget);
+                                     const detail::memory& budget, detail::purpose why);
 
   /// Set if the region covers a copy of the pinned bytes instead of the bytes themselves.
   buffer copy;

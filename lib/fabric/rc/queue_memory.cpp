@@ -53,8 +53,9 @@ detail::pin_charge create_queue(detail::memory& budget, const capabilities& devi
   if (device.pins_queues) {
     share = budget.charge_pages(bytes, detail::purpose::control);
     if (!share)
-      throw exception(errc::no_memory,
-                      fmt::format("{}: {}", action(), budget.describe_limit(true)));
+      throw exception(
+          errc::no_memory,
+          fmt::format("{}: {}", action(), budget.describe_limit(true, detail::purpose::control)));
   }
   int failure = create();
   if (failure == ENOMEM && budget.unpin(bytes))

@@ -28,7 +28,8 @@ receive_ring::receive_ring(const std::shared_ptr<protection_domain>& domain, det
     failure = memory_.open(domain, budget, bytes_for(count));
   }
   if (failure != 0)
-    throw exception(memory_region::explain(failure, bytes_for(count), *domain, budget));
+    throw exception(memory_region::explain(failure, bytes_for(count), *domain, budget,
+                                           detail::purpose::control));
 
   slots_.resize(count);
   std::byte* next = memory_.data();

@@ -64,7 +64,8 @@ error registrar::register_alone(pin& out, bool writable) {
   if (failure == EFAULT && access == IBV_ACCESS_MW_BIND)
     return pin_copy(out);
   if (failure != 0)
-    return memory_region::explain(failure, out.bytes.size(), *domain_, budget);
+    return memory_region::explain(failure, out.bytes.size(), *domain_, budget,
+                                  detail::purpose::payload);
   single_use_.push_back(*made);
   out.registration = made.get();
   out.owned = std::move(made);
@@ -75,7 +76,8 @@ error registrar::pin_copy(pin& out) {
   auto& budget = loop_->memory();
   buffer copy = budget.allocate(out.bytes.size());
   if (copy.empty())
-    return memory_region::explain(memory_region::over_budget, out.bytes.size(), *domain_, budget);
+    return memory_region::explain(memory_region::over_budget, out.bytes.size(), *domain_, budget,
+                                  detail::purpose::payload);
   std::ranges::copy(out.bytes, copy.data());
   if (auto failure = pin_memory(copy, out.purpose, out))
     return failure;
