@@ -25,8 +25,9 @@ struct engine_options {
   static constexpr std::chrono::microseconds always = std::chrono::microseconds::max();
 };
 
-/// An event loop. It starts no thread: one thread of the application drives it, and is "the
-/// engine's thread". That thread's credentials must never change once it has used `rdma://`.
+/// An event loop. One thread of the application drives it, and is "the engine's thread". That
+/// thread's credentials must never change once it has used `rdma://`. It starts no thread, except
+/// to look a server's name up again for a client that reconnects.
 ///
 /// Every handler runs inside `poll` or a `run` call, which a handler must not call in turn. An
 /// exception from a handler comes out of that call, and leaves the engine usable. Handlers
