@@ -202,11 +202,14 @@ TEST_CASE("a connection that breaks before the key is tried does not pass for a 
 TEST_CASE("the message trial notices a wrong form, and a wrong byte") {
   simulated_machine host;
   std::span<std::byte> victim;
+  const context* pool = nullptr;
   host.place.on_step = [&](const std::string&) {
-    if (!victim.empty() && host.network.live().open_keys == 0)
+    if (!victim.empty() && pool->count("memory_in_use_bytes") != 0 &&
+        host.network.live().open_keys == 0)
       std::ranges::fill(victim, std::byte{0x77});
   };
   doctor::loopback place(host.place);
+  pool = &place.context();
   doctor::message_trial trial(place, host.options);
   SECTION("a short item goes inline") {
     CHECK_THROWS_WITH(trial.exchange(doctor::both_chunks, 100),
