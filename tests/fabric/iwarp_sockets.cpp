@@ -7,10 +7,12 @@
 #include "fabric/iwarp/socket.hpp"
 #include "fabric/iwarp/tcp_listener.hpp"
 #include "support/silent_host.hpp"
+#include "support/skip.hpp"
 
 #include <fcntl.h>
 #include <net/if.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -322,7 +324,19 @@ TEST_CASE("an empty Read is answered and an empty Write is taken, whatever their
   CHECK(ours.failure.detail() == "");
 }
 
+bool has_whole_tcp_info() {
+  const posix::descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  REQUIRE(::getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0);
+  return size == sizeof info;
+}
+
 TEST_CASE("only a peer whose host stops answering is dropped", "[iwarp]") {
+  if (!has_whole_tcp_info()) {
+    skip("this system passes on only a part of TCP_INFO, as qemu-user does");
+    return;
+  }
   // The cases run side by side, since each takes seconds.
   testbed bed({});
   raw_listener door(bed);
