@@ -18,7 +18,7 @@ using byte_string = std::vector<std::byte>;
 /// Stands between nfs3_cp and the server, and lets a test change calls and replies.
 class meddler {
 public:
-  enum class verdict : std::uint8_t { pass, hold, no_space, try_later };
+  enum class verdict : std::uint8_t { pass, hold, no_space, no_access, try_later };
   /// Gets the procedure, and the arguments after their file handle.
   using call_hook = std::function<verdict(std::uint32_t, std::span<std::byte>)>;
 
@@ -37,6 +37,12 @@ public:
 private:
   static rpcrdma::connection_options options() { return {.binding = rpcrdma::nfs_binding()}; }
 
+  static nfsstat3 status_for(verdict refusal) {
+    if (refusal == verdict::no_space)
+      return NFS3ERR_NOSPC;
+    return refusal == verdict::no_access ? NFS3ERR_ACCES : NFS3ERR_JUKEBOX;
+  }
+
   void relay(rpcrdma::request asked) {
     byte_string bytes(asked.body().size());
     asked.body().copy_to(0, bytes);
@@ -47,7 +53,7 @@ private:
       held_.push_back(std::move(asked));
     } else if (chosen != verdict::pass) {
       rpcrdma::message answer = asked.start_reply();
-      answer.append_u32(chosen == verdict::no_space ? NFS3ERR_NOSPC : NFS3ERR_JUKEBOX);
+      answer.append_u32(status_for(chosen));
       for (int absent = procedure == NFSPROC3_READ ? 1 : 2; absent != 0; --absent)
         answer.append_u32(FALSE);
       asked.reply(std::move(answer));
@@ -186,6 +192,27 @@ TEST_CASE_METHOD(copying, "a file that nfs3_cp overwrites keeps its ACL, attribu
   } else {
     skip("the temporary folder has no ACLs or extended attributes");
   }
+}
+
+TEST_CASE_METHOD(copying, "with no hidden copy, nfs3_cp overwrites a file only if it is told to") {
+  const bool upward = GENERATE(true, false);
+  const meddler between(rpcrdma::url(address), [](std::uint32_t procedure, std::span<std::byte>) {
+    return procedure == NFSPROC3_CREATE ? meddler::verdict::no_access : meddler::verdict::pass;
+  });
+  const std::string line =
+      ::geteuid() == 0 ? "exec setpriv --bounding-set -dac_override \"$@\"" : "exec \"$@\"";
+  command words = replace_old(upward, between.address());
+  fs::permissions(near, fs::perms::owner_read | fs::perms::owner_exec);
+
+  const outcome refused = in_shell(line, words);
+  CHECK(refused.status == 1);
+  CHECK(refused.err.find("--in-place") != std::string::npos);
+  check_old(upward, "old");
+
+  words.emplace_back("--in-place");
+  CHECK(in_shell(line, words).status == 0);
+  check_old(upward, content);
+  fs::permissions(near, fs::perms::owner_all);
 }
 
 TEST_CASE_METHOD(copying, "nfs3_cp writes to the file that standard output is redirected to") {

@@ -41,4 +41,10 @@ std::runtime_error dangling_link(const std::string& destination) {
   return std::runtime_error(destination + ": a symbolic link to a file that does not exist");
 }
 
+std::runtime_error closed_directory(const std::string& destination) {
+  return std::runtime_error(destination +
+                            ": no hidden copy may be created in its directory; --in-place needs "
+                            "none, but then a failure leaves the file partly overwritten");
+}
+
 } // namespace nfs3

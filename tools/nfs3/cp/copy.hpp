@@ -63,5 +63,7 @@ std::string temporary_name();
 std::runtime_error source_changed(const std::string& source);
 /// As cp does, we refuse to make a file wherever such a link may point.
 std::runtime_error dangling_link(const std::string& destination);
+/// We may write the destination, but may not create the hidden file beside it.
+std::runtime_error closed_directory(const std::string& destination);
 
 } // namespace nfs3

@@ -36,11 +36,12 @@ public:
     existing_ = descriptor(job.local_result(opened));
     job.local_result(::fstat(opened, &old_));
     is_stream_ = ::lseek(opened, 0, SEEK_CUR) < 0;
-    // A file with no name, or in a directory that is closed to us, is written as cp writes it.
+    // A file with no name has no directory for a hidden copy, and is written as cp writes it.
     if (S_ISREG(old_.st_mode) && old_.st_nlink != 0 && !job.in_place) {
       const int made = make_hidden(canonical(job.local), S_IRUSR | S_IWUSR);
-      if (made < 0 && errno != EACCES && errno != EPERM && errno != EROFS)
-        job.local_result(made);
+      if (made < 0 && (errno == EACCES || errno == EPERM || errno == EROFS))
+        throw closed_directory(job.local);
+      job.local_result(made);
     }
   }
   local_output(const local_output&) = delete;

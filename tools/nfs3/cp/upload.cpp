@@ -71,16 +71,17 @@ public:
   const file_handle& open(mode_t new_mode, bool in_place) {
     if (!place_.file)
       return make_hidden(new_mode);
-    try {
-      if (!in_place)
-        return make_hidden(S_IRUSR | S_IWUSR);
-    } catch (const status_error& failed) {
-      // A file in a directory that is closed to us is written as cp writes it.
-      if (failed.status != NFS3ERR_ACCES && failed.status != NFS3ERR_PERM)
-        throw;
+    if (in_place) {
+      damage_ = damage::mixed;
+      return old().handle;
     }
-    damage_ = damage::mixed;
-    return old().handle;
+    try {
+      return make_hidden(S_IRUSR | S_IWUSR);
+    } catch (const status_error& failed) {
+      if (failed.status == NFS3ERR_ACCES || failed.status == NFS3ERR_PERM)
+        throw closed_directory(server_.name());
+      throw;
+    }
   }
 
   void keep(size3 size, const std::vector<rpcrdma::buffer>& buffers) {
