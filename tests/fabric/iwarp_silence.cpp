@@ -22,10 +22,6 @@ bool has_whole_tcp_info() {
 }
 
 TEST_CASE("only a peer whose host stops answering is dropped", "[iwarp]") {
-  if (!has_whole_tcp_info()) {
-    skip("this system passes on only a part of TCP_INFO, as qemu-user does");
-    return;
-  }
   // The cases run side by side, since each takes seconds.
   testbed bed({});
   raw_listener door(bed);
@@ -62,7 +58,12 @@ TEST_CASE("only a peer whose host stops answering is dropped", "[iwarp]") {
     each->peer->lose_power();
   lost_sending.ours.write(buffer::lend(payload), target);
 
-  for (link* each : {&lost_idle, &lost_sending, &lost_server}) {
+  std::vector<link*> dropped{&lost_idle, &lost_server};
+  if (has_whole_tcp_info())
+    dropped.push_back(&lost_sending);
+  else
+    skip("a peer lost while we send: this system cuts TCP_INFO short, as qemu-user does");
+  for (link* each : dropped) {
     await_failure(bed, each->ours);
     CHECK(each->ours.failure.code() == errc::connection_lost);
     CHECK(mentions(each->ours.failure, "the peer's host stopped answering"));
