@@ -2,8 +2,9 @@ pkg_check_modules(RPCRDMA_VERBS REQUIRED IMPORTED_TARGET GLOBAL libibverbs librd
 pkg_check_modules(RPCRDMA_ISAL REQUIRED IMPORTED_TARGET libisal)
 find_package(fmt REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS wire/*.cpp engine/*.cpp fabric/*.cpp fabric/rc/*.cpp
-     fabric/verbs/*.cpp fabric/iwarp/*.cpp transport/*.cpp nfs/*.cpp c/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS wire/*.cpp engine/*.cpp sockets/*.cpp fabric/*.cpp
+     fabric/rc/*.cpp fabric/verbs/*.cpp fabric/iwarp/*.cpp transport/*.cpp transport/tcp/*.cpp
+     nfs/*.cpp c/*.cpp)
 
 rpcrdma_library(rpcrdma OUTPUT_NAME rpcrdma SOURCES ${sources}
                 PRIVATE PkgConfig::RPCRDMA_VERBS PkgConfig::RPCRDMA_ISAL fmt::fmt Threads::Threads
@@ -47,6 +48,10 @@ rpcrdma_lend_headers(rpcrdma_posix posix/descriptor.hpp posix/signals_blocked.hp
 
 # libtirpc's XDR streams over the public `message`.
 rpcrdma_lend_headers(rpcrdma_xdr_stream tirpc/xdr_stream.hpp)
+
+# Record marking, for the gateway, which reads its own sockets.
+rpcrdma_lend_headers(rpcrdma_record_marking wire/record_marking.hpp)
+target_link_libraries(rpcrdma_record_marking INTERFACE rpcrdma_static)
 
 # The bare fabric, for `rpcrdma conform` and `rpcrdma doctor`. The wire codec is public.
 rpcrdma_lend_headers(rpcrdma_internal fabric/interface.hpp)

@@ -122,13 +122,13 @@ TEST_CASE("a connection comes from the source address, with the type of service"
 
 TEST_CASE("a port in use is reported with the process that holds it", "[iwarp]") {
   const std::string host = GENERATE("127.0.0.1", "[::1]");
-  const posix::descriptor holder = iwarp::listen_on(loopback(0, host), {});
+  const posix::descriptor holder = sockets::listen_on(scheme::iwarp, loopback(0, host), {});
   std::string name; // Under an emulator, that is the emulator's.
   std::ifstream("/proc/self/comm") >> name;
-  CHECK_THROWS_WITH(iwarp::listen_on(iwarp::local_address(holder), {}),
+  CHECK_THROWS_WITH(sockets::listen_on(scheme::iwarp, sockets::local_address(holder), {}),
                     fmt::format("cannot listen on iwarp://{0}:{1}: port {1} in use: process {2} "
                                 "(\"{3}\") holds it; stop that, or choose another port",
-                                host, iwarp::local_address(holder).port(), ::getpid(), name));
+                                host, sockets::local_address(holder).port(), ::getpid(), name));
 }
 
 TEST_CASE("a handshake has a time limit", "[iwarp]") {

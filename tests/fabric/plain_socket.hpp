@@ -6,7 +6,8 @@
 #include "contract.hpp"
 #include "iwarp_bytes.hpp"
 
-#include "fabric/iwarp/socket.hpp"
+#include "fabric/iwarp/handshake.hpp"
+#include "sockets/socket.hpp"
 #include "support/silent_host.hpp"
 
 #include <sys/socket.h>
@@ -23,20 +24,20 @@ class plain_socket {
 public:
   /// Connects to our listener.
   plain_socket(testbed& bed, std::uint16_t port, const std::optional<endpoint>& source = {})
-      : bed_(&bed), socket_(iwarp::start_connecting(loopback(port), source, {})) {}
+      : bed_(&bed), socket_(sockets::start_connecting(scheme::iwarp, loopback(port), source, {})) {}
   /// Has our `client` connect to it, and expects these flags in the MPA Request.
   plain_socket(testbed& bed, raw_peer& client, const std::optional<endpoint>& source = {},
                const std::string& flags = "10",
                std::chrono::milliseconds peer_timeout = std::chrono::milliseconds::max())
       : bed_(&bed) {
-    const posix::descriptor door = iwarp::listen_on(loopback(0), {});
-    start_connect(bed, client, iwarp::local_address(door).port(),
+    const posix::descriptor door = sockets::listen_on(scheme::iwarp, loopback(0), {});
+    start_connect(bed, client, sockets::local_address(door).port(),
                   {.source = source, .peer_timeout = peer_timeout});
     REQUIRE(bed.run_until([&] {
       socket_ = posix::descriptor(::accept4(door.get(), nullptr, nullptr, SOCK_NONBLOCK));
       return static_cast<bool>(socket_);
     }));
-    iwarp::tune(socket_, loopback(0), {});
+    sockets::tune(socket_, loopback(0), {});
     expect(mpa_request(flags + " 02 0004 8080 c080"));
   }
 
@@ -70,7 +71,7 @@ public:
     ssize_t count = 0;
     while ((count = ::recv(socket_.get(), piece.data(), piece.size(), 0)) > 0)
       heard_.insert(heard_.end(), piece.begin(), piece.begin() + count);
-    return count == 0 || !iwarp::is_transient(errno);
+    return count == 0 || !sockets::is_transient(errno);
   }
 
 private:

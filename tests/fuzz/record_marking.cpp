@@ -3,13 +3,13 @@
 // Record marking. The gateway's parser gets a stream in pieces, and has to find what a plain
 // reading of RFC 5531, section 11, finds in the whole.
 
-#include "gateway/record_marking.hpp"
+#include "wire/record_marking.hpp"
 #include "fuzz/fuzzer.hpp"
 
 namespace rpcrdma::fuzz {
 namespace {
 
-using record_event = gateway::record_parser::event;
+using record_event = wire::record_parser::event;
 
 struct record_reading {
   std::vector<std::pair<std::size_t, byte_string>> records; ///< Each size, and what was kept.
@@ -79,9 +79,9 @@ private:
     return event == record_event::head || event == record_event::record;
   }
 
-  gateway::record_parser parser_;
+  wire::record_parser parser_;
   std::size_t room_;
-  gateway::record_head head_;
+  wire::record_head head_;
   byte_string kept_;
 };
 

@@ -2,7 +2,7 @@ if(NOT TARGET rpcrdma_ganesha_module)
   return()
 endif()
 
-rpcrdma_test(ganesha LIBRARIES nfs3_xdr_message nfs3_mount_client rpcrdma_gateway)
+rpcrdma_test(ganesha LIBRARIES nfs3_xdr_message nfs3_mount_client)
 
 # Each is one source in shims/, which says what it is for.
 foreach(name callback_probe other_release shallow_dlopen)

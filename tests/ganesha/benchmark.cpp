@@ -2,9 +2,9 @@
 // A benchmark, which no test run includes: `test_ganesha '[benchmark]'`. One Ganesha is called in
 // turn on its own TCP port, through the module, and through a gateway in front of that port.
 
-#include "gateway/record_marking.hpp"
 #include "harness.hpp"
 #include "posix/descriptor.hpp"
+#include "wire/record_marking.hpp"
 
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -12,7 +12,7 @@
 namespace nfs3::test {
 namespace {
 
-using rpcrdma::gateway::record_parser;
+using rpcrdma::wire::record_parser;
 using steady = std::chrono::steady_clock;
 constexpr auto round_length = std::chrono::seconds(1);
 constexpr std::uint32_t mebibyte = 1U << 20U;

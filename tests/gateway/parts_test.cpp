@@ -4,9 +4,9 @@
 #include "common/network.hpp"
 #include "gateway/call_budget.hpp"
 #include "gateway/proxy_header.hpp"
-#include "gateway/record_marking.hpp"
 #include "gateway/rig.hpp"
 #include "support/catch.hpp"
+#include "wire/record_marking.hpp"
 
 #include <algorithm>
 #include <random>
@@ -15,7 +15,7 @@
 namespace rpcrdma::test {
 namespace {
 
-using parser_event = gateway::record_parser::event;
+using parser_event = wire::record_parser::event;
 
 struct parsed {
   std::vector<std::string> records;
@@ -25,7 +25,7 @@ struct parsed {
 /// Feeds a stream in pieces of random length, as a socket would: to the window first.
 parsed parse_stream(const std::string& stream, std::size_t limit, std::size_t room, unsigned seed) {
   std::mt19937 random(seed);
-  gateway::record_parser parser(limit);
+  wire::record_parser parser(limit);
   parsed out;
   std::string memory;
   for (auto rest = std::as_bytes(std::span(stream));

@@ -2,8 +2,8 @@
 
 // Clients that stall, or never read, do not starve the others.
 
-#include "fabric/iwarp/socket.hpp"
 #include "fabric/iwarp_bytes.hpp"
+#include "sockets/socket.hpp"
 #include "transport/rig.hpp"
 
 #include <sys/socket.h>
@@ -123,8 +123,8 @@ TEST_CASE("a Read that lags behind other calls is in no one's way until they wai
   constexpr std::chrono::milliseconds stall_timeout(900);
   server_rig rig(fabric_case(), {.stall_timeout = stall_timeout}, {.memory = 16 * big_transfer});
   rig.handler = serve_reads;
-  const auto socket =
-      fabric::iwarp::start_connecting(rig.bed.client_url(rig.port).resolve().front(), {}, {});
+  const auto socket = sockets::start_connecting(
+      scheme::iwarp, rig.bed.client_url(rig.port).resolve().front(), {}, {});
   const auto send = [&](const byte_string& stream) {
     rig.bed.run_for(std::chrono::milliseconds(5));
     ::send(socket.get(), stream.data(), stream.size(), MSG_NOSIGNAL);

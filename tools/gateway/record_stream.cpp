@@ -47,7 +47,7 @@ void record_stream::resume() {
 void record_stream::send(message record, std::size_t tag) {
   if (state_ != state::unopened && state_ != state::open)
     return;
-  const record_mark mark = mark_for(record.size());
+  const wire::record_mark mark = wire::mark_for(record.size());
   queue_.push_back({mark, std::move(record), tag});
   write();
 }
@@ -72,24 +72,24 @@ void record_stream::close() {
 void record_stream::parse() {
   while (state_ == state::open) {
     switch (parser_.consume(unparsed_)) {
-    case record_parser::event::need_bytes:
+    case wire::record_parser::event::need_bytes:
       read();
       return;
-    case record_parser::event::head:
+    case wire::record_parser::event::head:
       if (const auto memory = owner_.on_head(parser_.head())) {
         parser_.accept(*memory);
         break;
       }
       paused_ = true;
       return;
-    case record_parser::event::record:
+    case wire::record_parser::event::record:
       owner_.on_record(parser_.size());
       break;
-    case record_parser::event::too_long:
+    case wire::record_parser::event::too_long:
       end(fmt::format("a TCP record of {} bytes or more is over the limit of {} (--max-payload)",
                       parser_.size(), max_record_));
       return;
-    case record_parser::event::not_rpc:
+    case wire::record_parser::event::not_rpc:
       end("a TCP record is neither an RPC call nor a reply");
       return;
     }
@@ -166,7 +166,7 @@ void record_stream::on_written(std::size_t count) {
     preamble_.clear();
   }
   while (preamble_.empty() && !queue_.empty()) {
-    const std::size_t size = sizeof(record_mark) + queue_.front().record.size();
+    const std::size_t size = sizeof(wire::record_mark) + queue_.front().record.size();
     if (written_ < size)
       break;
     written_ -= size;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "gateway/record_marking.hpp"
 #include "gateway/sockets.hpp"
 #include "posix/tcp_silence.hpp"
+#include "wire/record_marking.hpp"
 
 #include <rpcrdma/message.hpp>
 
@@ -30,7 +30,7 @@ public:
   public:
     /// Returns memory for the record. What does not fit is passed over. With no answer the stream
     /// stops reading, and asks again at `resume`.
-    virtual std::optional<std::span<std::byte>> on_head(const record_head& head) = 0;
+    virtual std::optional<std::span<std::byte>> on_head(const wire::record_head& head) = 0;
     virtual void on_record(std::size_t size) = 0;
     /// A message has been written, and its memory is free.
     virtual void on_sent(std::size_t tag) = 0;
@@ -59,7 +59,7 @@ public:
 private:
   enum class state { unopened, open, finishing, lingering, closed };
   struct outgoing {
-    record_mark mark;
+    wire::record_mark mark;
     message record;
     std::size_t tag;
   };
@@ -80,7 +80,7 @@ private:
   state state_ = state::unopened;
 
   std::size_t max_record_;
-  record_parser parser_;
+  wire::record_parser parser_;
   std::array<std::byte, read_ahead> ahead_{};
   std::span<const std::byte> unparsed_;
   bool paused_ = false;

@@ -126,7 +126,7 @@ void relay::on_unreachable(const std::string& cause) {
 
 // Records from TCP.
 
-relay::placement relay::on_head(const record_head& head) {
+relay::placement relay::on_head(const wire::record_head& head) {
   const bool is_call = head.direction == wire::direction::call;
   arriving_.xid = head.xid;
   return is_call ? place_call(head) : place_reply(head);
@@ -179,7 +179,7 @@ void relay::on_request(request incoming) {
   }
 }
 
-relay::placement relay::place_reply(const record_head& head) {
+relay::placement relay::place_reply(const wire::record_head& head) {
   const auto found = requests_.find(head.xid);
   if (found == requests_.end()) {
     report_call(head.xid, "a reply on TCP matches no call, and is dropped");
@@ -224,7 +224,7 @@ void relay::relay_reply(arrival record, std::size_t size) {
 
 // Calls: from TCP to RDMA, and their replies back.
 
-relay::placement relay::place_call(const record_head& head) {
+relay::placement relay::place_call(const wire::record_head& head) {
   if (state_ == state::draining && client_on_tcp_) {
     arriving_ = {};
     return std::span<std::byte>();

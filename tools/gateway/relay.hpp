@@ -94,15 +94,15 @@ private:
     clock::time_point when;
   };
 
-  placement on_head(const record_head& head) override;
+  placement on_head(const wire::record_head& head) override;
   void on_record(std::size_t size) override;
   void on_sent(std::size_t charge) override;
   void on_stream_closed(const std::string& fault) override;
 
-  placement place_reply(const record_head& head);
+  placement place_reply(const wire::record_head& head);
   void relay_reply(arrival record, std::size_t size);
 
-  placement place_call(const record_head& head);
+  placement place_call(const wire::record_head& head);
   placement place_in_pool(std::size_t size);
   void pass_duplicate(std::uint32_t xid, clock::time_point first_sent);
   void relay_call(arrival call, std::size_t size);

@@ -11,7 +11,7 @@ mpa_reader::progress mpa_reader::read(const descriptor& socket, mpa_frame& out) 
   for (; size && bytes_.size() < *size; size = mpa_frame_size(kind_, bytes_)) {
     const ssize_t count = ::recv(socket.get(), piece.data(), *size - bytes_.size(), 0);
     if (count <= 0)
-      return count < 0 && is_transient(errno) ? progress::waiting : progress::closed;
+      return count < 0 && sockets::is_transient(errno) ? progress::waiting : progress::closed;
     bytes_.insert(bytes_.end(), piece.begin(), piece.begin() + count);
   }
   auto frame = decode_mpa(kind_, bytes_);

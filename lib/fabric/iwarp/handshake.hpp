@@ -4,13 +4,15 @@
 // MPA Requests and Replies on a socket.
 
 #include "fabric/iwarp/mpa.hpp"
-#include "fabric/iwarp/socket.hpp"
+#include "sockets/socket.hpp"
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
 namespace rpcrdma::fabric::iwarp {
+
+using posix::descriptor;
 
 /// Reads one frame, and not a byte past it.
 class mpa_reader {

@@ -2,16 +2,17 @@
 // iWARP in software, on TCP sockets: MPA, DDP and RDMAP.
 
 #include "fabric/fabric.hpp"
-#include "fabric/iwarp/socket_poller.hpp"
 #include "fabric/iwarp/stream.hpp"
 #include "fabric/iwarp/tcp_listener.hpp"
+#include "sockets/socket_poller.hpp"
 
 namespace rpcrdma::fabric::iwarp {
 namespace {
 
 std::unique_ptr<stream> make_stream(event_loop& loop, const endpoint& peer,
                                     const queue_pair_options& options, queue_pair_events& events) {
-  return std::make_unique<stream>(loop.services().use<socket_poller>(loop), peer, options, events);
+  return std::make_unique<stream>(loop.services().use<sockets::socket_poller>(loop), peer, options,
+                                  events);
 }
 
 /// A socket whose MPA Request has been read. It belongs to no engine.

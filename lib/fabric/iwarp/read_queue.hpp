@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "fabric/iwarp/ring.hpp"
+#include "engine/ring.hpp"
 #include "fabric/iwarp/transmitter.hpp"
 
 #include <cstddef>
@@ -48,7 +48,7 @@ private:
   }
 
   transmitter* out_;
-  ring<entry> reads_;
+  detail::ring<entry> reads_;
   std::size_t asked_ = 0;
   std::size_t depth_ = 0;
   std::uint32_t last_stag_ = 0;

@@ -24,30 +24,6 @@ constexpr std::size_t sends_per_batch = 32;
 constexpr std::size_t bytes_per_mss_check = std::size_t{1} << 20U;
 constexpr std::size_t least_per_send = bytes_per_mss_check / 64;
 
-ssize_t receive_into(const descriptor& socket, std::span<iovec> pieces) noexcept {
-  msghdr message{};
-  message.msg_iov = pieces.data();
-  message.msg_iovlen = pieces.size();
-  return ::recvmsg(socket.get(), &message, 0);
-}
-
-ssize_t receive_into(const descriptor& socket, const receiver::destination& to) noexcept {
-  if (to.direct.empty())
-    return ::recv(socket.get(), to.staged.data(), to.staged.size(), 0);
-  std::array<iovec, 2> pieces{
-      {{to.direct.data(), to.direct.size()}, {to.staged.data(), to.staged.size()}}};
-  return receive_into(socket, pieces);
-}
-
-ssize_t send_from(const descriptor& socket, std::span<iovec> pieces, int flags) noexcept {
-  if (pieces.size() == 1)
-    return ::send(socket.get(), pieces[0].iov_base, pieces[0].iov_len, flags);
-  msghdr message{};
-  message.msg_iov = pieces.data();
-  message.msg_iovlen = pieces.size();
-  return ::sendmsg(socket.get(), &message, flags);
-}
-
 } // namespace
 
 // Posting.
@@ -198,12 +174,12 @@ bool stream::receive() {
       std::size_t count = 0;
       if (predicts_ && !receiver_.unannounced().empty()) {
         response_prediction guess(receiver_, poller_->staging());
-        count = received(receive_into(socket_, guess.pieces()));
+        count = received(sockets::receive_into(socket_, guess.pieces()));
         more = count == guess.size();
         predicts_ = guess.commit(count);
       } else {
         const auto to = receiver_.prepare(poller_->staging());
-        count = received(receive_into(socket_, to));
+        count = received(sockets::receive_into(socket_, to.direct, to.staged));
         more = count == to.size();
         staged += to.staged.size();
         if (count != 0)
@@ -230,7 +206,7 @@ std::size_t stream::received(ssize_t result) {
     fail_with_errno(send_errno_);
   else if (result == 0)
     fail_connection(errc::connection_lost, "the peer closed it");
-  else if (!is_transient(errno))
+  else if (!sockets::is_transient(errno))
     fail_with_errno(errno);
   return 0;
 }
@@ -242,15 +218,16 @@ std::size_t stream::received(ssize_t result) {
   std::array<iovec, iovecs_per_turn> room; // NOLINT(*-member-init): `gather` fills what it uses.
   // MSG_EOR makes the next bytes start a TCP segment, on which `gather` counts when it has CRCs.
   const int flags = transmitter_.uses_crc() ? MSG_NOSIGNAL | MSG_EOR : MSG_NOSIGNAL;
-  const ssize_t result = send_from(socket_, transmitter_.gather(room, bytes_per_turn), flags);
+  const ssize_t result =
+      sockets::send_from(socket_, transmitter_.gather(room, bytes_per_turn), flags);
   if (result > 0) {
     transmitter_.advance(static_cast<std::size_t>(result));
     sent_since_mss_check_ += std::max(static_cast<std::size_t>(result), least_per_send);
     if (sent_since_mss_check_ >= bytes_per_mss_check) {
       sent_since_mss_check_ = 0;
-      transmitter_.set_mss(effective_mss(socket_));
+      transmitter_.set_mss(sockets::effective_mss(socket_));
     }
-  } else if (!is_transient(errno)) {
+  } else if (!sockets::is_transient(errno)) {
     send_errno_ = errno;
     task_.schedule();
   }
@@ -323,7 +300,8 @@ void stream::send_terminate(fault cause, std::span<const std::byte> offender) {
 }
 
 [[gnu::cold, gnu::noinline]] void stream::fail_connection(errc code, std::string_view cause) {
-  fail({code, fmt::format("lost the connection with {}: {}", url_of(properties_.peer), cause)});
+  fail({code, fmt::format("lost the connection with {}: {}",
+                          sockets::url_of(scheme::iwarp, properties_.peer), cause)});
 }
 
 [[gnu::cold, gnu::noinline]] void stream::fail_with_errno(int number) {

@@ -12,9 +12,9 @@
 #include "fabric/iwarp/key_table.hpp"
 #include "fabric/iwarp/read_queue.hpp"
 #include "fabric/iwarp/receiver.hpp"
-#include "fabric/iwarp/socket_poller.hpp"
 #include "fabric/iwarp/transmitter.hpp"
 #include "posix/tcp_silence.hpp"
+#include "sockets/socket_poller.hpp"
 
 #include <chrono>
 #include <cstddef>
@@ -25,10 +25,10 @@
 
 namespace rpcrdma::fabric::iwarp {
 
-class stream final : public queue_pair, private receiver_events, private polled_socket {
+class stream final : public queue_pair, private receiver_events, private sockets::polled_socket {
 public:
   /// One of `connect` and `accept` follows.
-  stream(socket_poller& poller, const endpoint& peer, const queue_pair_options& options,
+  stream(sockets::socket_poller& poller, const endpoint& peer, const queue_pair_options& options,
          queue_pair_events& events);
   ~stream() override { close(); }
 
@@ -97,7 +97,7 @@ private:
     return ours_.kind == mpa_kind::request || receiver_.has_heard();
   }
 
-  socket_poller* poller_;
+  sockets::socket_poller* poller_;
   event_loop* loop_;
   queue_pair_events* events_;
   std::uint32_t max_sends_;

@@ -13,8 +13,8 @@ constexpr std::chrono::seconds max_empty_write_delay{3};
 
 } // namespace
 
-stream::stream(socket_poller& poller, const endpoint& peer, const queue_pair_options& options,
-               queue_pair_events& events)
+stream::stream(sockets::socket_poller& poller, const endpoint& peer,
+               const queue_pair_options& options, queue_pair_events& events)
     : poller_(&poller), loop_(&poller.loop()), events_(&events), max_sends_(options.sends),
       keys_(key_table::random_secret()), reads_(transmitter_),
       receiver_(*this, keys_, reads_, transmitter_, options.receive_size),
@@ -35,7 +35,8 @@ stream::stream(socket_poller& poller, const endpoint& peer, const queue_pair_opt
 void stream::connect(const queue_pair_options& options) {
   ours_ = make_request(options.crc);
   try {
-    socket_ = start_connecting(properties_.peer, options.source, options.tos);
+    socket_ =
+        sockets::start_connecting(scheme::iwarp, properties_.peer, options.source, options.tos);
     poller_->add();
     wait_for(EPOLLOUT);
   } catch (const exception& failure) {
@@ -47,23 +48,23 @@ void stream::accept(descriptor socket, mpa_frame request, const queue_pair_optio
   socket_ = std::move(socket);
   poller_->add();
   theirs_ = std::move(request);
-  properties_.local = local_address(socket_);
+  properties_.local = sockets::local_address(socket_);
   ours_ = make_reply(theirs_, options.crc || needs_crc());
   state_ = state::accepting;
   task_.schedule();
   try {
-    tune(socket_, properties_.peer, options.tos);
+    sockets::tune(socket_, properties_.peer, options.tos);
   } catch (const exception& failure) {
     fail(failure.cause());
   }
 }
 
 void stream::send_request() {
-  if (error failure = connect_result(socket_, properties_.peer)) {
+  if (error failure = sockets::connect_result(scheme::iwarp, socket_, properties_.peer)) {
     fail(std::move(failure));
     return;
   }
-  properties_.local = local_address(socket_);
+  properties_.local = sockets::local_address(socket_);
   ours_.crc = ours_.crc || needs_crc();
   ours_.private_data = events_->on_prepared();
   if (!send_mpa(socket_, ours_)) {
@@ -120,7 +121,7 @@ void stream::send_reply() {
 // RFC 5044, section 4.4, asks for CRCs unless the path protects the data as well in another way,
 // since TCP's checksum is weak. Between two loopback addresses the bytes never leave memory.
 bool stream::needs_crc() const {
-  return !is_loopback(properties_.local) || !is_loopback(properties_.peer);
+  return !sockets::is_loopback(properties_.local) || !sockets::is_loopback(properties_.peer);
 }
 
 void stream::establish() {
@@ -131,7 +132,7 @@ void stream::establish() {
   silence_timer_.set(detail::after(loop_->now(), silence_limit_.first_check()));
   const stream_terms terms = agree(ours_, theirs_);
   transmitter_.use_crc(terms.crc);
-  transmitter_.set_mss(effective_mss(socket_));
+  transmitter_.set_mss(sockets::effective_mss(socket_));
   receiver_.use_crc(terms.crc);
   reads_.set_depth(terms.ord);
   state_ = state::open;
@@ -164,7 +165,8 @@ void stream::send_empty_write() {
 }
 
 void stream::fail_to_connect(errc code, std::string_view cause) {
-  fail({code, fmt::format("cannot connect to {}: {}", url_of(properties_.peer), cause)});
+  fail({code, fmt::format("cannot connect to {}: {}",
+                          sockets::url_of(scheme::iwarp, properties_.peer), cause)});
 }
 
 } // namespace rpcrdma::fabric::iwarp

@@ -2,19 +2,8 @@
 #include "fabric/iwarp/tcp_listener.hpp"
 
 #include <fmt/format.h>
-#include <sys/socket.h>
 
 namespace rpcrdma::fabric::iwarp {
-namespace {
-
-constexpr int accepts_per_turn = 16;
-constexpr std::chrono::milliseconds accept_pause{20};
-
-constexpr bool is_shortage(int number) noexcept {
-  return number == EMFILE || number == ENFILE || number == ENOBUFS || number == ENOMEM;
-}
-
-} // namespace
 
 tcp_listener::handshake::handshake(tcp_listener& owner, descriptor accepted, const endpoint& from)
     : socket(std::move(accepted)), peer(from), start(owner.loop_->now()),
@@ -25,20 +14,18 @@ tcp_listener::handshake::handshake(tcp_listener& owner, descriptor accepted, con
 tcp_listener::tcp_listener(event_loop& loop, const endpoint& local, const listen_options& options,
                            arrival_sink on_arrival)
     : loop_(&loop), timeout_(options.handshake_timeout), on_arrival_(std::move(on_arrival)),
-      socket_(listen_on(local, options.tos)), local_(local_address(socket_)),
-      watch_(loop, [this](std::uint32_t) { accept_some(); }),
-      sweep_(loop, [this] { retired_.clear(); }), expiry_(loop, [this] { expire(); }),
-      resumption_(loop, [this] { watch_.set(socket_.get(), EPOLLIN); }) {
-  watch_.set(socket_.get(), EPOLLIN);
-}
+      socket_(loop, scheme::iwarp, local, options.tos, [this](std::uint32_t) { accept_some(); }),
+      sweep_(loop, [this] { retired_.clear(); }), expiry_(loop, [this] { expire(); }) {}
 
 void tcp_listener::accept_some() {
   // Only now is a newcomer known to be waiting, so only now may another have to give way.
-  if ((starved_ || pending_.size() >= max_handshakes) && !drop_oldest_handshake() && !starved_) {
-    pause();
+  const bool starved = socket_.is_starved();
+  if ((starved || pending_.size() >= max_handshakes) && !drop_oldest_handshake() && !starved) {
+    socket_.pause();
     return;
   }
-  for (int i = 0; i < accepts_per_turn && pending_.size() < max_handshakes; ++i)
+  for (int i = 0;
+       i < sockets::listening_socket::accepts_per_turn && pending_.size() < max_handshakes; ++i)
     if (!accept_one())
       break;
   if (!pending_.empty() && expiry_.expiry() == detail::never)
@@ -46,23 +33,11 @@ void tcp_listener::accept_some() {
 }
 
 bool tcp_listener::accept_one() {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-  auto* peer = reinterpret_cast<sockaddr*>(&storage);
-  descriptor accepted(::accept4(socket_.get(), peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  const int number = accepted ? 0 : errno;
-  const bool was_starved = std::exchange(starved_, is_shortage(number));
-  if (starved_) {
-    if (!was_starved)
-      loop_->log_limited(log_level::warning,
-                         fmt::format("cannot accept on {} for now: {}", url_of(local_),
-                                     posix::errno_text(number)));
-    pause();
-  }
+  std::optional<sockets::accepted_socket> accepted = socket_.accept();
   if (!accepted)
     return false;
   try {
-    pending_.emplace_back(*this, std::move(accepted), endpoint(*peer));
+    pending_.emplace_back(*this, std::move(accepted->socket), accepted->peer);
   } catch (const std::system_error& failure) {
     loop_->count(detail::stat::connections_refused);
     loop_->log_limited(log_level::warning, failure.what());
@@ -77,12 +52,6 @@ bool tcp_listener::drop_oldest_handshake() {
     return false;
   reject(pending_.front(), "it has sent no MPA Request, and others are waiting");
   return true;
-}
-
-/// The socket stays readable, so watching it would spin.
-void tcp_listener::pause() {
-  watch_.stop();
-  resumption_.set(loop_->now() + accept_pause);
 }
 
 void tcp_listener::read_request_of(handshake& pending) {
@@ -111,8 +80,9 @@ void tcp_listener::read_request_of(handshake& pending) {
 
 void tcp_listener::reject(handshake& pending, std::string_view why) {
   loop_->count(detail::stat::connections_refused);
-  loop_->log_limited(log_level::info, fmt::format("{} turned {} away: {}", url_of(local_),
-                                                  pending.peer.to_string(), why));
+  loop_->log_limited(log_level::info,
+                     fmt::format("{} turned {} away: {}", sockets::url_of(scheme::iwarp, local()),
+                                 pending.peer.to_string(), why));
   retire(pending);
 }
 

@@ -9,6 +9,7 @@
 
 #include "fabric/fabric.hpp"
 #include "fabric/iwarp/handshake.hpp"
+#include "sockets/listening_socket.hpp"
 
 #include <chrono>
 #include <cstddef>
@@ -30,7 +31,7 @@ public:
   tcp_listener(event_loop& loop, const endpoint& local, const listen_options& options,
                arrival_sink on_arrival);
 
-  [[nodiscard]] endpoint local() const override { return local_; }
+  [[nodiscard]] endpoint local() const override { return socket_.local(); }
 
 private:
   struct handshake {
@@ -47,7 +48,6 @@ private:
   void accept_some();
   bool accept_one();
   bool drop_oldest_handshake();
-  void pause();
   void read_request_of(handshake& pending);
   void reject(handshake& pending, std::string_view why);
   void retire(handshake& pending);
@@ -56,16 +56,12 @@ private:
   event_loop* loop_;
   std::chrono::milliseconds timeout_;
   arrival_sink on_arrival_;
-  descriptor socket_;
-  endpoint local_;
-  bool starved_ = false; ///< The last accept failed for want of descriptors or memory.
+  sockets::listening_socket socket_;
 
   std::list<handshake> pending_; ///< Oldest first.
   std::list<handshake> retired_; ///< Kept until their own callbacks have returned.
-  detail::watch watch_;
   detail::task sweep_;
   detail::timer expiry_;
-  detail::timer resumption_;
 };
 
 } // namespace rpcrdma::fabric::iwarp

@@ -6,9 +6,9 @@
 // Headers, trailers and untagged payloads lie in one buffer, in wire order, so a run of Sends is
 // one iovec. Tagged payloads stay where they are. CRCs are taken just before the bytes leave.
 
+#include "engine/ring.hpp"
 #include "fabric/fabric.hpp"
 #include "fabric/iwarp/frame.hpp"
-#include "fabric/iwarp/ring.hpp"
 
 #include <sys/uio.h>
 
@@ -103,7 +103,7 @@ private:
   void catch_up();
   void make_room(std::size_t size);
 
-  ring<fpdu> queue_;
+  detail::ring<fpdu> queue_;
   std::vector<std::byte> buffer_;
   std::size_t begin_ = 0;      ///< Where the first queued FPDU starts in the buffer.
   std::size_t end_ = 0;        ///< Where the next one will.
@@ -111,8 +111,8 @@ private:
   std::size_t sealed_ = 0;     ///< How many have their CRC.
   run run_;
 
-  ring<completion*> finished_;
-  ring<remote_key> answers_; ///< The source of each queued Read Response.
+  detail::ring<completion*> finished_;
+  detail::ring<remote_key> answers_; ///< The source of each queued Read Response.
   std::optional<long_send> long_send_;
   std::vector<std::byte> long_send_bytes_;
   std::size_t waiting_sends_ = 0;

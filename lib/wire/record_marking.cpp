@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "gateway/record_marking.hpp"
+#include "wire/record_marking.hpp"
 
 #include <algorithm>
 
-namespace rpcrdma::gateway {
+namespace rpcrdma::wire {
 namespace {
 constexpr std::uint32_t last_fragment_bit = 0x8000'0000;
 }
 
 record_mark mark_for(std::size_t size) noexcept {
   record_mark mark{};
-  wire::store32(mark.data(), last_fragment_bit | static_cast<std::uint32_t>(size));
+  store32(mark.data(), last_fragment_bit | static_cast<std::uint32_t>(size));
   return mark;
 }
 
@@ -46,7 +46,7 @@ record_parser::event record_parser::consume(std::span<const std::byte>& input) n
 }
 
 record_head record_parser::head() const noexcept {
-  return {wire::load32(head_.data()), wire::direction{wire::load32(head_.data() + 4)},
+  return {load32(head_.data()), wire::direction{wire::load32(head_.data() + 4)},
           last_fragment_ ? std::optional(announced_) : std::nullopt};
 }
 
@@ -77,7 +77,7 @@ void record_parser::take_mark(std::span<const std::byte>& input) noexcept {
   if (mark_bytes_ < mark_.size())
     return;
 
-  const std::uint32_t word = wire::load32(mark_.data());
+  const std::uint32_t word = load32(mark_.data());
   mark_bytes_ = 0;
   last_fragment_ = (word & last_fragment_bit) != 0;
   fragment_left_ = word & ~last_fragment_bit;
@@ -93,4 +93,4 @@ void record_parser::take_content(std::span<const std::byte>& input) noexcept {
   filled(count);
 }
 
-} // namespace rpcrdma::gateway
+} // namespace rpcrdma::wire

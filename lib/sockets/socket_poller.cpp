@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/iwarp/socket_poller.hpp"
+#include "sockets/socket_poller.hpp"
 
 #include <algorithm>
 
-namespace rpcrdma::fabric::iwarp {
+namespace rpcrdma::sockets {
 
 void socket_poller::busy_socket::watch_again() {
   if (std::exchange(streak, 0) >= busy_streak)
@@ -71,4 +71,4 @@ bool socket_poller::try_directly(busy_socket& entry) {
   return active;
 }
 
-} // namespace rpcrdma::fabric::iwarp
+} // namespace rpcrdma::sockets

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace rpcrdma::fabric::iwarp {
+namespace rpcrdma::detail {
 
 /// A queue that starts with no memory, and allocates only to grow past its longest so far.
 template <class T> class ring {
@@ -43,4 +43,4 @@ private:
   std::size_t size_ = 0;
 };
 
-} // namespace rpcrdma::fabric::iwarp
+} // namespace rpcrdma::detail

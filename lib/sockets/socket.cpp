@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "fabric/iwarp/socket.hpp"
+#include "sockets/socket.hpp"
 
 #include <rpcrdma/diagnostics.hpp>
 
@@ -8,14 +8,16 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-namespace rpcrdma::fabric::iwarp {
+#include <array>
+
+namespace rpcrdma::sockets {
 namespace {
 
 bool is_ipv6(const endpoint& address) noexcept { return address.data()->sa_family == AF_INET6; }
 
 void set_option(const descriptor& socket, int level, int name, int value) {
   if (::setsockopt(socket.get(), level, name, &value, sizeof value) != 0)
-    throw exception(errc::fabric_failure, fmt::format("cannot set option {} of an iWARP socket: {}",
+    throw exception(errc::fabric_failure, fmt::format("cannot set option {} of a TCP socket: {}",
                                                       name, posix::errno_text(errno)));
 }
 
@@ -26,20 +28,20 @@ void set_tos(const descriptor& socket, const endpoint& address, std::optional<st
     set_option(socket, IPPROTO_IP, IP_TOS, *tos);
 }
 
-descriptor open_socket(const endpoint& address) {
+descriptor open_socket(scheme kind, const endpoint& address) {
   descriptor socket(
       ::socket(address.data()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (const int number = errno; !socket)
     throw exception(number == EAFNOSUPPORT ? errc::unsupported : errc::fabric_failure,
-                    fmt::format("cannot open a socket for {}: {}{}", url_of(address),
+                    fmt::format("cannot open a socket for {}: {}{}", url_of(kind, address),
                                 posix::errno_text(number),
                                 number == EMFILE ? "; raise the limit with `ulimit -n`" : ""));
   return socket;
 }
 
-error bind_error(const char* action, const endpoint& local, int number) {
+error bind_error(scheme kind, const char* action, const endpoint& local, int number) {
   const auto because = [&](errc code, const std::string& cause) {
-    return error(code, fmt::format("cannot {} {}: {}", action, url_of(local), cause));
+    return error(code, fmt::format("cannot {} {}: {}", action, url_of(kind, local), cause));
   };
   switch (number) {
   case EADDRINUSE:
@@ -54,9 +56,9 @@ error bind_error(const char* action, const endpoint& local, int number) {
   }
 }
 
-error connect_error(const endpoint& peer, int number) {
+error connect_error(scheme kind, const endpoint& peer, int number) {
   const auto because = [&](errc code, const std::string& cause) {
-    return error(code, fmt::format("cannot connect to {}: {}", url_of(peer), cause));
+    return error(code, fmt::format("cannot connect to {}: {}", url_of(kind, peer), cause));
   };
   switch (number) {
   case ECONNREFUSED:
@@ -77,44 +79,48 @@ error connect_error(const endpoint& peer, int number) {
   }
 }
 
-void bind_source(const descriptor& socket, const endpoint& source, const endpoint& peer) {
+void bind_source(scheme kind, const descriptor& socket, const endpoint& source,
+                 const endpoint& peer) {
   if (is_ipv6(source) != is_ipv6(peer))
     throw exception(errc::bad_address,
                     fmt::format("cannot connect to {} from {}: one is IPv4 and the other IPv6",
-                                url_of(peer), source.host()));
+                                url_of(kind, peer), source.host()));
   // This only saves ports, so an emulator that lacks it is no reason to fail.
   if (const int on = 1; source.port() == 0)
     ::setsockopt(socket.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on);
   if (::bind(socket.get(), source.data(), source.size()) != 0)
-    throw exception(bind_error("connect from", source, errno));
+    throw exception(bind_error(kind, "connect from", source, errno));
 }
 
 } // namespace
 
-std::string url_of(const endpoint& address) { return "iwarp://" + address.to_string(); }
+std::string url_of(scheme kind, const endpoint& address) {
+  return (kind == scheme::tcp ? "tcp://" : "iwarp://") + address.to_string();
+}
 
-descriptor listen_on(const endpoint& local, std::optional<std::uint8_t> tos) {
-  descriptor socket = open_socket(local);
+descriptor listen_on(scheme kind, const endpoint& local, std::optional<std::uint8_t> tos) {
+  descriptor socket = open_socket(kind, local);
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (is_ipv6(local))
     set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 1);
   set_tos(socket, local, tos);
   if (::bind(socket.get(), local.data(), local.size()) != 0 ||
       ::listen(socket.get(), SOMAXCONN) != 0)
-    throw exception(bind_error("listen on", local, errno));
+    throw exception(bind_error(kind, "listen on", local, errno));
   return socket;
 }
 
-descriptor start_connecting(const endpoint& peer, const std::optional<endpoint>& source,
+descriptor start_connecting(scheme kind, const endpoint& peer,
+                            const std::optional<endpoint>& source,
                             std::optional<std::uint8_t> tos) {
-  descriptor socket = open_socket(peer);
+  descriptor socket = open_socket(kind, peer);
   tune(socket, peer, tos);
   // Otherwise its TIME_WAIT keeps the port from a later connection or listener, siw's among them.
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (source)
-    bind_source(socket, *source, peer);
+    bind_source(kind, socket, *source, peer);
   if (::connect(socket.get(), peer.data(), peer.size()) != 0 && errno != EINPROGRESS)
-    throw exception(connect_error(peer, errno));
+    throw exception(connect_error(kind, peer, errno));
   return socket;
 }
 
@@ -130,7 +136,7 @@ void tune(const descriptor& socket, const endpoint& peer, std::optional<std::uin
     ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
 }
 
-error connect_result(const descriptor& socket, const endpoint& peer) {
+error connect_result(scheme kind, const descriptor& socket, const endpoint& peer) {
   int number = 0;
   socklen_t size = sizeof number;
   if (::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &number, &size) != 0)
@@ -138,7 +144,7 @@ error connect_result(const descriptor& socket, const endpoint& peer) {
   // With nothing listening on an ephemeral port of this host, TCP may connect a socket to itself.
   if (number == 0 && local_address(socket).to_string() == peer.to_string())
     number = ECONNREFUSED;
-  return number == 0 ? error() : connect_error(peer, number);
+  return number == 0 ? error() : connect_error(kind, peer, number);
 }
 
 endpoint local_address(const descriptor& socket) noexcept {
@@ -160,4 +166,28 @@ bool is_loopback(const endpoint& address) {
   return host.starts_with("127.") || host == "::1";
 }
 
-} // namespace rpcrdma::fabric::iwarp
+ssize_t receive_into(const descriptor& socket, std::span<iovec> pieces) noexcept {
+  msghdr message{};
+  message.msg_iov = pieces.data();
+  message.msg_iovlen = pieces.size();
+  return ::recvmsg(socket.get(), &message, 0);
+}
+
+ssize_t receive_into(const descriptor& socket, std::span<std::byte> first,
+                     std::span<std::byte> second) noexcept {
+  if (first.empty())
+    return ::recv(socket.get(), second.data(), second.size(), 0);
+  std::array<iovec, 2> pieces{{{first.data(), first.size()}, {second.data(), second.size()}}};
+  return receive_into(socket, pieces);
+}
+
+ssize_t send_from(const descriptor& socket, std::span<iovec> pieces, int flags) noexcept {
+  if (pieces.size() == 1)
+    return ::send(socket.get(), pieces[0].iov_base, pieces[0].iov_len, flags);
+  msghdr message{};
+  message.msg_iov = pieces.data();
+  message.msg_iovlen = pieces.size();
+  return ::sendmsg(socket.get(), &message, flags);
+}
+
+} // namespace rpcrdma::sockets

@@ -11,13 +11,15 @@
 // stays busy leaves the set, until it idles or the engine stops spinning.
 
 #include "engine/event_loop.hpp"
-#include "fabric/iwarp/receiver.hpp"
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
-namespace rpcrdma::fabric::iwarp {
+namespace rpcrdma::sockets {
+
+using detail::event_loop;
 
 class polled_socket {
 public:
@@ -32,10 +34,12 @@ protected:
 
 class socket_poller final : private detail::poller {
 public:
+  static constexpr std::size_t staging_size = std::size_t{64} << 10U;
+
   explicit socket_poller(event_loop& loop) noexcept : loop_(&loop) { loop.add(*this); }
 
   [[nodiscard]] event_loop& loop() const noexcept { return *loop_; }
-  [[nodiscard]] receiver::staging_area staging() noexcept { return staging_; }
+  [[nodiscard]] std::span<std::byte, staging_size> staging() noexcept { return staging_; }
 
   /// A socket is counted from `add` to `remove`. In between, it says when epoll finds it ready.
   void add() noexcept { ++sockets_; }
@@ -67,7 +71,7 @@ private:
   std::size_t sockets_ = 0;
   std::uint64_t pass_ = 1;
   std::uint64_t crowded_until_ = 0;
-  alignas(64) std::array<std::byte, receiver::staging_size> staging_{};
+  alignas(64) std::array<std::byte, staging_size> staging_{};
 };
 
-} // namespace rpcrdma::fabric::iwarp
+} // namespace rpcrdma::sockets

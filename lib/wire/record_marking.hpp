@@ -11,7 +11,7 @@
 #include <optional>
 #include <span>
 
-namespace rpcrdma::gateway {
+namespace rpcrdma::wire {
 
 using record_mark = std::array<std::byte, 4>;
 /// What precedes a record that is sent as one fragment.
@@ -73,4 +73,4 @@ private:
   std::size_t announced_ = 0;
 };
 
-} // namespace rpcrdma::gateway
+} // namespace rpcrdma::wire
