@@ -51,6 +51,10 @@ struct client_options {
   /// Is told when a connection has ended, and its backchannel with it. It also runs after an
   /// attempt to connect that failed, with an empty handle.
   std::function<void(const connection&, const error&)> on_close{};
+
+  /// On `tcp://`, connect from a port below 1024, as most NFS servers demand by default. That needs
+  /// CAP_NET_BIND_SERVICE. A port in `connection_options::source` comes first.
+  bool reserved_port = false;
 };
 
 /// A requester: one connection to one server at a time. It belongs to its engine's thread.

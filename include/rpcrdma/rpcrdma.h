@@ -649,7 +649,10 @@ enum rpcrdma_client_flags {
    */
   RPCRDMA_CLIENT_ANY_LAYOUT = 1,
   /** Keep one credit for calls with `RPCRDMA_CALL_URGENT`, so that they need not wait. */
-  RPCRDMA_CLIENT_RESERVE_CREDIT = 2
+  RPCRDMA_CLIENT_RESERVE_CREDIT = 2,
+  /** On `tcp://`, connect from a port below 1024, as most NFS servers demand by default. That needs
+   * CAP_NET_BIND_SERVICE. */
+  RPCRDMA_CLIENT_RESERVED_PORT = 4
 };
 
 /** The hooks of a client, each of which may be null, and its rules for connecting again. */

@@ -46,7 +46,9 @@ server_options read_server_options(const rpcrdma_server_options* pointer, void* 
 
 client_options read_client_options(const rpcrdma_client_options* pointer) {
   const auto given = read_options(pointer, "rpcrdma_client_options");
-  check_at_most(given.flags, RPCRDMA_CLIENT_ANY_LAYOUT | RPCRDMA_CLIENT_RESERVE_CREDIT,
+  check_at_most(given.flags,
+                RPCRDMA_CLIENT_ANY_LAYOUT | RPCRDMA_CLIENT_RESERVE_CREDIT |
+                    RPCRDMA_CLIENT_RESERVED_PORT,
                 "rpcrdma_client_options.flags");
   client_options options{.transport = read_transport(given.transport)};
   if (given.reconnect_attempts != 0)
@@ -55,6 +57,7 @@ client_options read_client_options(const rpcrdma_client_options* pointer) {
   set_unless_zero(options.max_reconnect_delay, given.max_reconnect_delay_ms);
   options.any_layout = (given.flags & RPCRDMA_CLIENT_ANY_LAYOUT) != 0;
   options.reserve_credit = (given.flags & RPCRDMA_CLIENT_RESERVE_CREDIT) != 0;
+  options.reserved_port = (given.flags & RPCRDMA_CLIENT_RESERVED_PORT) != 0;
   options.on_callback = request_hook(given.on_callback, given.user);
   set_hooks(options, given, given.user);
   return options;

@@ -27,6 +27,7 @@
   X(long_replies, "Replies that travelled in a Reply chunk")                                       \
   X(bytes_staged, "Chunk bytes copied into the pool instead of being registered")                  \
   X(memory_waits, "Times that a call or request waited for memory")                                \
+  X(credit_waits, "Calls and callbacks that waited for a credit")                                  \
   X(windows_bound, "Memory windows bound for a call")                                              \
   X(local_invalidations, "Keys ended by LOCAL_INV")                                                \
   X(remote_invalidations, "Keys ended by the peer's Send with Invalidate")                         \

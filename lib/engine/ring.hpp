@@ -16,14 +16,14 @@ public:
   T& operator[](std::size_t index) noexcept { return slots_[(head_ + index) & (capacity_ - 1)]; }
   T& front() noexcept { return slots_[head_]; }
 
-  void push_back(const T& item) {
+  void push_back(T item) {
     if (size_ == capacity_)
       grow();
-    (*this)[size_++] = item;
+    (*this)[size_++] = std::move(item);
   }
   T pop_front() noexcept {
     --size_;
-    return slots_[std::exchange(head_, (head_ + 1) & (capacity_ - 1))];
+    return std::move(slots_[std::exchange(head_, (head_ + 1) & (capacity_ - 1))]);
   }
   void clear() noexcept { size_ = 0; }
 
@@ -31,7 +31,7 @@ private:
   [[gnu::noinline]] void grow() {
     std::vector<T> larger(std::max<std::size_t>(8, 2 * capacity_));
     for (std::size_t i = 0; i < size_; ++i)
-      larger[i] = (*this)[i];
+      larger[i] = std::move((*this)[i]);
     slots_ = std::move(larger);
     capacity_ = slots_.size();
     head_ = 0;

@@ -9,6 +9,8 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <cstring>
+#include <random>
 
 namespace rpcrdma::sockets {
 namespace {
@@ -79,17 +81,37 @@ error connect_error(scheme kind, const endpoint& peer, int number) {
   }
 }
 
-void bind_source(scheme kind, const descriptor& socket, const endpoint& source,
-                 const endpoint& peer) {
-  if (is_ipv6(source) != is_ipv6(peer))
-    throw exception(errc::bad_address,
-                    fmt::format("cannot connect to {} from {}: one is IPv4 and the other IPv6",
-                                url_of(kind, peer), source.host()));
+/// `host`, or with none every address of the peer's IP version, at this port.
+endpoint at_port(const std::optional<endpoint>& host, const endpoint& peer, std::uint16_t port) {
+  sockaddr_in6 address{}; // The port is at the same place in both families.
+  address.sin6_family = peer.data()->sa_family;
+  if (host)
+    std::memcpy(&address, host->data(), host->size());
+  address.sin6_port = htons(port);
+  return endpoint(reinterpret_cast<const sockaddr&>(address));
+}
+
+/// With `may_be_taken`, a source port that is in use gives no socket instead of an exception.
+descriptor connect_from(scheme kind, const endpoint& peer, const std::optional<endpoint>& source,
+                        std::optional<std::uint8_t> tos, bool may_be_taken) {
+  descriptor socket = open_socket(kind, peer);
+  tune(socket, peer, tos);
+  // Otherwise its TIME_WAIT keeps the port from a later connection or listener, siw's among them.
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   // This only saves ports, so an emulator that lacks it is no reason to fail.
-  if (const int on = 1; source.port() == 0)
+  if (const int on = 1; source && source->port() == 0)
     ::setsockopt(socket.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on);
-  if (::bind(socket.get(), source.data(), source.size()) != 0)
-    throw exception(bind_error(kind, "connect from", source, errno));
+  if (source && ::bind(socket.get(), source->data(), source->size()) != 0) {
+    if (may_be_taken && errno == EADDRINUSE)
+      return {};
+    throw exception(bind_error(kind, "connect from", *source, errno));
+  }
+  if (::connect(socket.get(), peer.data(), peer.size()) == 0 || errno == EINPROGRESS)
+    return socket;
+  // With SO_REUSEADDR, it is `connect` that finds another connection on the same pair of ports.
+  if (may_be_taken && errno == EADDRNOTAVAIL)
+    return {};
+  throw exception(connect_error(kind, peer, errno));
 }
 
 } // namespace
@@ -111,17 +133,38 @@ descriptor listen_on(scheme kind, const endpoint& local, std::optional<std::uint
 }
 
 descriptor start_connecting(scheme kind, const endpoint& peer,
-                            const std::optional<endpoint>& source,
-                            std::optional<std::uint8_t> tos) {
-  descriptor socket = open_socket(kind, peer);
-  tune(socket, peer, tos);
-  // Otherwise its TIME_WAIT keeps the port from a later connection or listener, siw's among them.
-  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (source)
-    bind_source(kind, socket, *source, peer);
-  if (::connect(socket.get(), peer.data(), peer.size()) != 0 && errno != EINPROGRESS)
-    throw exception(connect_error(kind, peer, errno));
-  return socket;
+                            const std::optional<endpoint>& source, std::optional<std::uint8_t> tos,
+                            port_choice port) {
+  if (source && is_ipv6(*source) != is_ipv6(peer))
+    throw exception(errc::bad_address,
+                    fmt::format("cannot connect to {} from {}: one is IPv4 and the other IPv6",
+                                url_of(kind, peer), source->host()));
+  if (source && source->port() != 0)
+    return connect_from(kind, peer, source, tos, false);
+  const auto from_port = [&](unsigned number) {
+    return connect_from(kind, peer, at_port(source, peer, static_cast<std::uint16_t>(number)), tos,
+                        true);
+  };
+  if (descriptor socket = port.preferred != 0 ? from_port(port.preferred) : descriptor())
+    return socket;
+  if (!port.reserved)
+    return connect_from(kind, peer, source, tos, false);
+
+  constexpr unsigned first = 665;
+  constexpr unsigned count = IPPORT_RESERVED - first;
+  const unsigned start = std::random_device()() % count;
+  for (unsigned step = 0; step < count; ++step)
+    if (descriptor socket = from_port(first + ((start + step) % count)))
+      return socket;
+  throw exception(errc::address_in_use,
+                  fmt::format("cannot connect to {}: every reserved source port, from {} to {}, is "
+                              "in use",
+                              url_of(kind, peer), first, first + count - 1));
+}
+
+void reset_on_close(const descriptor& socket) noexcept {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
 void tune(const descriptor& socket, const endpoint& peer, std::optional<std::uint8_t> tos) {

@@ -26,14 +26,23 @@ using posix::descriptor;
 /// "iwarp://192.0.2.1:20049".
 [[nodiscard]] std::string url_of(scheme kind, const endpoint& address);
 
+/// Which local port a connection takes, unless its source address names one.
+struct port_choice {
+  bool reserved = false;       ///< One of those below 1024 that Linux's NFS client uses.
+  std::uint16_t preferred = 0; ///< This one first, if it is not 0.
+};
+
 /// Each throws `exception` with the cause.
 [[nodiscard]] descriptor listen_on(scheme kind, const endpoint& local,
                                    std::optional<std::uint8_t> tos);
 [[nodiscard]] descriptor start_connecting(scheme kind, const endpoint& peer,
                                           const std::optional<endpoint>& source,
-                                          std::optional<std::uint8_t> tos);
+                                          std::optional<std::uint8_t> tos, port_choice port = {});
 /// Sets the options that a connection needs.
 void tune(const descriptor& socket, const endpoint& peer, std::optional<std::uint8_t> tos);
+
+/// Has the closing of the socket reset the connection, and drop what has not left yet.
+void reset_on_close(const descriptor& socket) noexcept;
 
 /// How `start_connecting` ended, once the socket is writable.
 [[nodiscard]] error connect_result(scheme kind, const descriptor& socket, const endpoint& peer);

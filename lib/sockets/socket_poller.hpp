@@ -21,6 +21,10 @@ namespace rpcrdma::sockets {
 
 using detail::event_loop;
 
+/// What one connection may move in a turn, each way, before the others have theirs. It lets a 1 MiB
+/// payload travel with the rest of its message.
+inline constexpr std::size_t bytes_per_turn = std::size_t{1088} << 10U;
+
 class polled_socket {
 public:
   /// Moves what bytes it can without waiting. False if there were none.

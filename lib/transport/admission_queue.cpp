@@ -2,38 +2,18 @@
 #include "transport/admission_queue.hpp"
 
 #include "transport/channel.hpp"
-#include "transport/limits.hpp"
 
 #include <fmt/format.h>
 
 namespace rpcrdma::detail {
-namespace {
-
-/// Each Read chunk starts on a page, so that a server can pass it to O_DIRECT.
-std::size_t argument_bytes(const chunk_offer& offer) noexcept {
-  std::size_t size = 0;
-  for (const chunk_offer::chunk& each : offer.reads())
-    size += whole_pages(each.length);
-  return size;
-}
-
-/// Enough for each result in a buffer of its own, or for the whole reply in one.
-std::size_t reply_bytes(const exchange& call, std::size_t max_message) noexcept {
-  if (!call.offer.has_room())
-    return 0;
-  std::size_t size = call.reply_room;
-  for (const chunk_offer::chunk& each : call.offer.writes())
-    size += whole_pages(each.length);
-  return std::min(size, max_message + (call.offer.writes().size() * page_size));
-}
-
-} // namespace
 
 admission_queue::admission_queue(channel& via, verdict_handler on_verdict)
     : via_(&via), on_verdict_(std::move(on_verdict)), reserved_(via.pool()),
       admitting_(via.loop(), [this] { admit_waiting(); }) {}
 
-void admission_queue::add(exchange& call) {
+void admission_queue::add(exchange& call, memory_need need) {
+  call.is_plain = false;
+  call.need = need;
   call.state = exchange_state::awaiting_memory;
   waiting_.push_back(call);
   admit_waiting();
@@ -45,11 +25,11 @@ void admission_queue::reclaim(const exchange& call) noexcept {
     admitting_.schedule();
 }
 
-intrusive_list<exchange>& admission_queue::close() noexcept {
+void admission_queue::close() noexcept {
   unlink();
   admitting_.unlink();
   reserved_.remove(reserved_.bytes());
-  return waiting_;
+  via_->requests().take_back(waiting_);
 }
 
 void admission_queue::admit_waiting() {
@@ -83,10 +63,10 @@ error admission_queue::take_memory(exchange& call, std::size_t arguments, std::s
   error refusal;
   if (call.arguments.size() != arguments || call.space.block.size() != reply)
     refusal = {errc::no_memory, pool.describe_limit(false)};
-  if (!refusal && arguments != 0)
-    refusal = via_->queues().pin_memory(call.arguments, fabric::use::read_sink, call.arguments_pin);
-  if (!refusal && reply != 0)
-    refusal = via_->queues().pin_memory(call.space.block, fabric::use::local, call.reply_pin);
+  if (!refusal && queues_ != nullptr && arguments != 0)
+    refusal = queues_->pin_memory(call.arguments, fabric::use::read_sink, call.arguments_pin);
+  if (!refusal && queues_ != nullptr && reply != 0)
+    refusal = queues_->pin_memory(call.space.block, fabric::use::local, call.reply_pin);
   if (refusal) {
     call.unpin();
     call.arguments = {};
@@ -98,17 +78,17 @@ error admission_queue::take_memory(exchange& call, std::size_t arguments, std::s
 admission_queue::outcome admission_queue::admit_first() {
   exchange& call = waiting_.front();
   memory& pool = via_->pool();
-  const bool registered = via_->queues().properties().pins_memory;
+  const bool registered = queues_ != nullptr && queues_->properties().pins_memory;
   const std::size_t limit = pool.payload_limit(registered);
   const auto cost = [](std::size_t size) { return size == 0 ? 0 : memory::block_size(size); };
 
-  const std::size_t arguments = argument_bytes(call.offer);
+  const std::size_t arguments = call.need.arguments;
   if (cost(arguments) > limit)
     return settle(
-        call, {errc::no_memory, fmt::format("its {} KiB of Read chunks can never fit: {}",
+        call, {errc::no_memory, fmt::format("its {} KiB of arguments can never fit: {}",
                                             arguments / 1024, pool.describe_limit(registered))});
   // Peers offer room for the worst case, so a small budget reserves less instead of refusing.
-  std::size_t reply = reply_bytes(call, max_message(via_->options()));
+  std::size_t reply = call.need.reply;
   if (const std::size_t left = limit - cost(arguments); cost(reply) > left)
     reply = left * 3 / 4 / page_size * page_size;
 

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// Gives a connection's calls with chunks their memory, in order of arrival.
+// Gives a connection's calls the memory for their payloads, in order of arrival.
 //
-// A call takes the memory for its arguments and for its reply in one step, before any RDMA Read. If
-// it took the first and then waited for the second, calls could hold the whole pool between them
-// with none able to finish. A connection holds at most half of what the others leave, so that one
-// busy client cannot shut the rest out. Connections that find the pool spent take turns.
+// A call takes the memory for its arguments and for its reply in one step, before any payload
+// moves. If it took the first and then waited for the second, calls could hold the whole pool
+// between them with none able to finish. A connection holds at most half of what the others leave,
+// so that one busy client cannot shut the rest out. Connections that find the pool spent take
+// turns.
 
 #include "transport/exchange.hpp"
 #include "transport/memory_share.hpp"
@@ -22,11 +23,13 @@ public:
 
   admission_queue(channel& via, verdict_handler on_verdict);
 
-  void add(exchange& call);
+  /// From now on the memory is pinned for this queue pair too.
+  void pin_with(fabric::queue_pair& queues) noexcept { queues_ = &queues; }
+  void add(exchange& call, memory_need need);
   /// Takes back the memory of a call that is over.
   void reclaim(const exchange& call) noexcept;
-  /// The connection has ended. Returns the calls that still wait.
-  [[nodiscard]] intrusive_list<exchange>& close() noexcept;
+  /// The connection has ended. Gives the table the calls that still wait.
+  void close() noexcept;
 
 private:
   enum class outcome : std::uint8_t { settled, over_share, pool_spent };
@@ -38,6 +41,7 @@ private:
   [[nodiscard]] error take_memory(exchange& call, std::size_t arguments, std::size_t reply);
 
   channel* via_;
+  fabric::queue_pair* queues_ = nullptr;
   verdict_handler on_verdict_;
   intrusive_list<exchange> waiting_;
   memory_share reserved_;

@@ -111,6 +111,10 @@ bool call_table::fail_if_duplicate(pending_call& call) {
   return true;
 }
 
+void call_table::fail_early_callback(pending_call& call) {
+  fail(call, {errc::no_backchannel, "the client has not called yet, so it cannot be ready"});
+}
+
 void call_table::mark_sent(pending_call& call) noexcept {
   loop_->count(stat::calls_sent);
   if (call.times_sent++ != 0)

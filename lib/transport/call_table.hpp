@@ -3,9 +3,9 @@
 
 // The calls of one client, or the callbacks of one of a server's connections.
 //
-// The table knows nothing of RDMA, and outlives connections. It owns each call from `submit` until
-// its handler has run: it keeps the queue, the XIDs and the deadlines, decides what is repeated,
-// and is the one place where a handler runs. Getting a call to the peer is the job of a
+// The table knows nothing of RDMA or TCP, and outlives connections. It owns each call from `submit`
+// until its handler has run: it keeps the queue, the XIDs and the deadlines, decides what is
+// repeated, and is the one place where a handler runs. Getting a call to the peer is the job of a
 // `call_sender`, of which there is one for each connection. requester.hpp follows one call through
 // both.
 
@@ -16,6 +16,19 @@
 #include <vector>
 
 namespace rpcrdma::detail {
+
+struct sender_rules {
+  bool reverse = false;    ///< It sends callbacks, which have no chunks (RFC 8167, section 5.3).
+  bool any_layout = false; ///< As in `client_options`.
+  bool reserve_credit = false; ///< As in `client_options`.
+
+  /// Whether a call may go while `in_flight` of `credits` are in use.
+  [[nodiscard]] bool has_credit_for(const pending_call& call, std::uint32_t in_flight,
+                                    std::uint32_t credits) const noexcept {
+    const bool holds_back = reserve_credit && !call.urgent && credits > 1;
+    return in_flight + (holds_back ? 1U : 0U) < credits;
+  }
+};
 
 /// What a table asks of a connection. From `call_table::mark_sent` on, the sender keeps the call
 /// on a list of its own, and gives it back by `complete`, `complete_later`, `fail` or
@@ -63,7 +76,15 @@ public:
 
   /// Fails the call, and returns true, if another that awaits its reply has the same XID.
   [[nodiscard]] bool fail_if_duplicate(pending_call& call);
+  /// The same for a callback that is too early: RFC 8167, section 6.
+  void fail_early_callback(pending_call& call);
+  /// Counts a call that has found no credit, once however often it is offered.
+  void count_credit_wait(const pending_call& call) noexcept {
+    if (std::exchange(last_to_wait_, call.id) != call.id)
+      loop_->count(stat::credit_waits);
+  }
   void mark_sent(pending_call& call) noexcept;
+  [[nodiscard]] pending_call* find_by_xid(std::uint32_t xid) noexcept { return by_xid_.find(xid); }
   /// Finds the call that awaits this XID, if any. From now on the XID is free.
   pending_call* take_by_xid(std::uint32_t xid) noexcept { return by_xid_.take(xid); }
   /// How much of the pool `first` and the queued calls hold, in their messages and result buffers.
@@ -100,6 +121,7 @@ private:
   intrusive_list<pending_call> queued_;
   intrusive_list<pending_call> finished_;
   xid_table by_xid_;
+  call_id last_to_wait_{};
   bool running_handlers_ = false;
 
   /// Calls made in this pass. They share one reading of the clock, taken after they have left.

@@ -3,21 +3,20 @@
 
 // One connection: what a `connection` handle points at.
 //
-// A channel negotiates the inline thresholds, and passes each received message to its requester or
-// its responder. Whatever the cause, it ends in one way:
+// This is what an `rdma_channel` and a `tcp::channel` have in common: the calls that were received,
+// the callbacks, and the way a connection ends. Whatever the cause, that is the same:
 //
 //  1. `fail` notes the cause. From now on nothing is sent or received.
-//  2. At the end of the engine's pass the queue pair is disconnected. The engine goes on serving
-//     other connections while the device flushes it.
-//  3. `finish` destroys the queue pair, which kills every key. Only then are the calls settled and
-//     the owner told.
+//  2. At the end of the engine's pass it is disconnected. The engine goes on serving other
+//     connections while a device flushes the queue pair.
+//  3. `finish` has the queue pair or the socket destroyed, which ends all access to the calls'
+//     memory. Only then are the calls settled and the owner told.
 //
 // The channel keeps itself alive until then. After that it has no tie to its engine, and any thread
 // may drop the last reference.
 
-#include "fabric/fabric.hpp"
-#include "transport/requester.hpp"
-#include "transport/responder.hpp"
+#include "transport/call_table.hpp"
+#include "transport/request_table.hpp"
 
 #include <rpcrdma/request.hpp>
 
@@ -32,27 +31,28 @@ class channel_owner {
 public:
   virtual void on_established(channel& opened) = 0;
   virtual void on_request(request call) = 0;
-  /// The queue pair has been destroyed. Also for a channel that never came up.
+  /// The queue pair or the socket has been destroyed. Also for a channel that never came up.
   virtual void on_closed(channel& closed) = 0;
 
 protected:
   ~channel_owner() = default;
 };
 
-class channel final : public std::enable_shared_from_this<channel>,
-                      private fabric::queue_pair_events,
-                      private fabric::completion,
-                      private shutdown_hook {
+struct channel_setup {
+  event_loop& loop;
+  std::shared_ptr<channel_owner> owner;
+  const connection_options& options;
+  std::chrono::milliseconds stall_timeout;
+  /// A client's calls, which outlive its `on_closed`. Null on a server.
+  call_table* calls = nullptr;
+  sender_rules rules{};
+};
+
+class channel : public std::enable_shared_from_this<channel>, private shutdown_hook {
 public:
-  enum class role : std::uint8_t { client, server };
+  channel(const channel&) = delete;
+  channel& operator=(const channel&) = delete;
 
-  channel(event_loop& loop, std::shared_ptr<channel_owner> owner, connection_options options,
-          role side, std::chrono::milliseconds stall_timeout);
-
-  /// Once it is up, the connection sends the client's `calls`, which outlive its `on_closed`.
-  void connect(fabric::provider& fabric, const endpoint& peer, std::optional<endpoint> source,
-               call_table& calls, requester_rules rules);
-  void accept(fabric::connect_request& peer);
   /// Starts closing. Only the first cause counts.
   void fail(const error& cause);
   /// The same for a destructor, which cannot wait for a later pass: the engine's next run of its
@@ -61,6 +61,7 @@ public:
 
   // Any thread.
   [[nodiscard]] bool is_open() const noexcept { return open_.load(std::memory_order_acquire); }
+  [[nodiscard]] bool is_client() const noexcept { return client_calls_ != nullptr; }
   [[nodiscard]] const connection_info& info() const noexcept { return info_; }
   [[nodiscard]] const connection_options& options() const noexcept { return options_; }
   [[nodiscard]] std::uint32_t credits() const noexcept { return credits_.load(); }
@@ -73,16 +74,15 @@ public:
 
   // The engine's thread, while it is open.
   [[nodiscard]] event_loop& loop() const noexcept { return *loop_; }
-  [[nodiscard]] fabric::queue_pair& queues() const noexcept { return *queues_; }
-  [[nodiscard]] detail::responder& responder() noexcept { return responder_; }
-  [[nodiscard]] request_table& requests() noexcept { return responder_.requests(); }
+  [[nodiscard]] request_table& requests() noexcept { return requests_; }
   /// A server's callbacks. Null on a client's channel, or once it is closing.
   [[nodiscard]] call_table* callbacks();
-  [[nodiscard]] bool has_heard_from_peer() const noexcept { return heard_from_peer_; }
   [[nodiscard]] bool was_established() const noexcept { return established_; }
-  [[nodiscard]] bool was_answered() const noexcept {
-    return requester_ && requester_->has_been_answered();
-  }
+  /// Whether the peer has sent a call, and whether it has answered one of ours.
+  [[nodiscard]] bool was_called() const noexcept { return called_; }
+  [[nodiscard]] bool was_answered() const noexcept { return answered_; }
+  void note_call() noexcept { called_ = true; }
+  void note_answer() noexcept { answered_ = true; }
   [[nodiscard]] const error& cause() const noexcept { return cause_; }
 
   void hand_over(request call);
@@ -97,6 +97,24 @@ public:
   std::mutex user_data_mutex;
   std::shared_ptr<void> user_data;
 
+protected:
+  explicit channel(const channel_setup& setup);
+  ~channel() = default;
+
+  /// From here on the connection ends by `fail`, and has `connect_timeout` to come up.
+  void begin(const endpoint& peer);
+  /// It is up, with room for this many of the client's calls.
+  void establish(connection_info settled, std::uint32_t credits);
+  /// Has `disconnect` followed by the rest of the closing.
+  void on_disconnected() noexcept { closing_.schedule(); }
+
+  /// Starts sending a client's calls, or a server's callbacks, at most `credits` at a time.
+  virtual void start_sending(call_table& calls, sender_rules rules, std::uint32_t credits) = 0;
+  /// True if `fence` will not have to wait now. Otherwise `on_disconnected` follows.
+  [[nodiscard]] virtual bool disconnect() { return true; }
+  /// Destroys the queue pair or the socket, and then gives both tables their calls back.
+  virtual void fence() = 0;
+
 private:
   struct callback_table {
     callback_table(event_loop& loop, connection_options from)
@@ -107,24 +125,7 @@ private:
     call_table calls;
   };
 
-  std::vector<std::byte> on_prepared() override;
-  void on_established(std::span<const std::byte> private_data) override;
-  void on_receive(std::span<const std::byte> bytes,
-                  std::optional<wire::remote_key> invalidated) override;
-  void on_failure(error cause) override;
-  void on_complete() override { closing_.schedule(); } ///< The queue pair has been flushed.
   void on_engine_shutdown() override;
-
-  [[nodiscard]] bool is_client() const noexcept { return role_ == role::client; }
-  [[nodiscard]] fabric::queue_pair_options queue_options() const;
-  [[nodiscard]] bool offers_invalidation() const noexcept;
-  [[nodiscard]] bool is_call(const wire::header& header,
-                             std::span<const std::byte> payload) const noexcept;
-  void start(const endpoint& peer, auto&& open_queues);
-  void decode_and_route(std::span<const std::byte> bytes);
-  void route(const wire::header& header, std::span<const std::byte> payload);
-  void on_bad_header(const wire::header& header, wire::status fault, std::size_t size);
-  void on_reply(const wire::header& header, std::span<const std::byte> payload);
   void continue_closing();
   void finish();
 
@@ -134,24 +135,21 @@ private:
   std::shared_ptr<channel_owner> owner_;
   std::shared_ptr<channel> self_;
   connection_options options_;
-  role role_;
-
-  std::unique_ptr<fabric::queue_pair> queues_;
   connection_info info_;
   std::atomic<bool> open_{false};
   std::atomic<std::uint32_t> credits_{0};
   bool established_ = false;
-  bool heard_from_peer_ = false;
+  bool called_ = false;
+  bool answered_ = false;
   bool disconnected_ = false;
   bool closes_now_ = false;
   unsigned logged_faults_ = 0;
   error cause_;
 
-  call_table* client_calls_ = nullptr;
-  requester_rules client_rules_;
+  call_table* client_calls_;
+  sender_rules client_rules_;
   std::unique_ptr<callback_table> callbacks_;
-  std::unique_ptr<requester> requester_; ///< A server's is made for its first callback.
-  detail::responder responder_;
+  request_table requests_;
   timer handshake_timer_;
   task closing_;
 };

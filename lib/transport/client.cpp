@@ -2,10 +2,11 @@
 
 // A client is a table of calls, and a connector that keeps a connection under it.
 
-#include "transport/channel.hpp"
 #include "transport/limits.hpp"
 #include "transport/name_lookup.hpp"
+#include "transport/rdma_channel.hpp"
 #include "transport/route_list.hpp"
+#include "transport/tcp/channel.hpp"
 
 #include <rpcrdma/client.hpp>
 
@@ -38,7 +39,8 @@ public:
       : loop_(&loop), options_(std::move(options)), next_xid_(std::random_device()()),
         back_off_(loop, [this] { start_round(); }), retiring_(loop, [this] { retire(); }) {
     validate(options_);
-    fabric_ = &fabric::provider_for(loop, server.scheme);
+    if (server.scheme != scheme::tcp)
+      fabric_ = &fabric::provider_for(loop, server.scheme);
     routes_ = route_list(resolve_source(options_.transport.source));
     if (!routes_.replace(server.resolve()))
       throw exception(errc::bad_address,
@@ -53,11 +55,22 @@ public:
 
   void connect() {
     const route_list::route& next = routes_.current();
-    channel_ = std::make_shared<channel>(*loop_, shared_from_this(), options_.transport,
-                                         channel::role::client, callback_stall_timeout);
-    channel_->connect(
-        *fabric_, next.peer, next.source, *calls_,
-        {.any_layout = options_.any_layout, .reserve_credit = options_.reserve_credit});
+    const channel_setup setup{
+        *loop_,
+        shared_from_this(),
+        options_.transport,
+        callback_stall_timeout,
+        &*calls_,
+        {.any_layout = options_.any_layout, .reserve_credit = options_.reserve_credit}};
+    if (fabric_ != nullptr) {
+      const auto made = std::make_shared<rdma_channel>(setup);
+      channel_ = made;
+      made->connect(*fabric_, next.peer, next.source);
+    } else {
+      const auto made = std::make_shared<tcp::channel>(setup);
+      channel_ = made;
+      made->connect(next.peer, next.source, {options_.reserved_port, last_port_});
+    }
   }
 
   call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) {
@@ -118,6 +131,7 @@ private:
 
   void on_established(channel& opened) override {
     has_connected_ = true;
+    last_port_ = opened.info().local.port();
     routes_.note_success();
     connected_at_ = loop_->now();
     if (options_.on_connect)
@@ -138,6 +152,8 @@ private:
       return;
     }
     if (!closed.was_established()) {
+      if (closed.cause() == errc::timed_out) // The old port may be stuck in a firewall's table.
+        last_port_ = 0;
       if (routes_.advance()) {
         connect();
         return;
@@ -196,7 +212,7 @@ private:
 
   event_loop* loop_;
   client_options options_;
-  fabric::provider* fabric_ = nullptr;
+  fabric::provider* fabric_ = nullptr; ///< Null on TCP.
   route_list routes_;
   std::optional<name_lookup> lookup_;   ///< Only for a server that is given by name.
   std::vector<endpoint> new_addresses_; ///< The latest answer, until the next round starts.
@@ -205,6 +221,8 @@ private:
   std::optional<call_table> calls_;
   std::uint32_t next_xid_;
   std::shared_ptr<channel> channel_;
+  /// On TCP, Linux's reply cache knows a repeated call only if it comes from the same port.
+  std::uint16_t last_port_ = 0;
   bool has_connected_ = false;
   time_point connected_at_;
   std::uint32_t attempts_ = 0; ///< Since the last reply.

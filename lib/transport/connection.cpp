@@ -6,6 +6,8 @@
 namespace rpcrdma {
 
 std::string connection_info::to_string() const {
+  if (device == "tcp")
+    return peer.to_string() + " on tcp";
   return fmt::format("{} on {}, inline {} out and {} in, registration {}, remote invalidation {}",
                      peer.to_string(), device, send_threshold, receive_threshold,
                      rpcrdma::to_string(registration), remote_invalidation ? "on" : "off");

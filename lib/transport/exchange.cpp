@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "transport/exchange.hpp"
 
-#include "transport/channel.hpp"
+#include "transport/rdma_channel.hpp"
 
 namespace rpcrdma::detail {
 
@@ -45,7 +45,10 @@ void exchange::deliver() {
   retire(error(home.cause()));
 }
 
-void exchange::on_complete() { access::channel(via)->responder().on_transfer_done(*this); }
+/// Only a queue pair calls this.
+void exchange::on_complete() {
+  static_cast<rdma_channel&>(*access::channel(via)).responder().on_transfer_done(*this);
+}
 
 void exchange::unpin() noexcept {
   arguments_pin = {};
@@ -53,18 +56,19 @@ void exchange::unpin() noexcept {
   writer.clear();
 }
 
-void exchange::drop_chunks() noexcept {
+void exchange::drop_payloads() noexcept {
   arguments = {};
   space = {};
   reserved = 0;
   offer.clear();
+  is_plain = true;
 }
 
 void exchange::recycle() noexcept {
   call = {};
   answer = {};
-  if (!offer.empty())
-    drop_chunks();
+  if (!is_plain)
+    drop_payloads();
   recycler<exchange>::give(this);
 }
 

@@ -12,13 +12,19 @@ namespace rpcrdma::detail {
 enum class exchange_state : std::uint8_t {
   checking,         ///< The responder is looking at it. It waits for nothing.
   awaiting_memory,  ///< It is in the `admission_queue`.
-  reading,          ///< RDMA Reads are fetching its chunks.
+  reading,          ///< RDMA Reads are fetching its chunks, or the rest of its record is due.
   with_application, ///< A `request` owns it, on any thread.
   replying,         ///< The reply is posted, and holds memory or has an `on_done`.
 };
 
 /// What the application did with a request.
 enum class disposition : std::uint8_t { reply, discard, drop };
+
+/// What a call asks of the `admission_queue`, in bytes.
+struct memory_need {
+  std::size_t arguments = 0;
+  std::size_t reply = 0;
+};
 
 /// One received call and its reply.
 ///
@@ -28,6 +34,7 @@ enum class disposition : std::uint8_t { reply, discard, drop };
 struct exchange final : list_link<exchange>, mailbox_entry, fabric::completion {
   rpcrdma::connection via;
   exchange_state state = exchange_state::checking;
+  bool is_plain = true; ///< It has no chunks, and needs no memory from the pool.
   std::uint32_t xid = 0;
   message call;
   wire::call_header header;
@@ -35,6 +42,7 @@ struct exchange final : list_link<exchange>, mailbox_entry, fabric::completion {
 
   // The call's chunks, and the memory that the `admission_queue` reserved for them.
   chunk_offer offer;
+  memory_need need;
   std::size_t reserved = 0;
   buffer arguments;
   fabric::pin arguments_pin;
@@ -53,6 +61,8 @@ struct exchange final : list_link<exchange>, mailbox_entry, fabric::completion {
   /// Hands it back to its table. Any thread.
   void hand_back(detail::disposition decided) noexcept;
   void unpin() noexcept;
+  /// Makes it plain again.
+  void drop_payloads() noexcept;
   /// Frees it, and runs `on_done`. It is off its list, and unpinned.
   void retire(const error& outcome);
 
@@ -61,7 +71,6 @@ struct exchange final : list_link<exchange>, mailbox_entry, fabric::completion {
 
 private:
   void send_home() noexcept;
-  void drop_chunks() noexcept;
   void recycle() noexcept;
 };
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "transport/placement.hpp"
 
+#include "engine/memory.hpp"
+
 #include <fmt/format.h>
 
 namespace rpcrdma::detail {
@@ -74,6 +76,22 @@ struct chunk_locator final : passive_visitor {
   void absent_result() override { take_chunk(*answer, 0); }
 };
 
+struct result_measurer final : passive_visitor {
+  std::size_t bytes = 0;
+
+  void expect_result(std::uint32_t max_length) override { bytes += whole_pages(max_length); }
+};
+
+struct result_finder final : passive_visitor {
+  std::optional<detail::item> first;
+
+  bool item(std::size_t offset, std::uint32_t length) override {
+    first = first.value_or(detail::item{offset, length, false});
+    return true;
+  }
+  void absent_result() override { first = first.value_or(detail::item{.absent = true}); }
+};
+
 wire::call_header without_auth_bodies(wire::call_header header) noexcept {
   header.credential.body = header.verifier.body = {};
   return header;
@@ -139,6 +157,29 @@ error mark_results(const binding& rules, const wire::call_header& header, messag
     rules.walk_reply(without_auth_bodies(header), reader(answer, wire::encoded_size(outcome)),
                      found);
   });
+}
+
+std::size_t room_for_results(const binding& rules, const wire::call_header& header,
+                             const message& call) {
+  result_measurer found;
+  const error thrown = run_binding(errc::bad_message, "walk_call", [&] {
+    rules.walk_call(header, reader(call, wire::encoded_size(header)), found);
+  });
+  return thrown ? 0 : found.bytes;
+}
+
+std::optional<item> find_first_result(const binding& rules, const wire::call_header& header,
+                                      std::span<const std::byte> start) {
+  wire::reply_header outcome;
+  if (wire::decode(start, outcome) != wire::status::ok || !outcome.succeeded())
+    return std::nullopt;
+  message part;
+  part.lend(start);
+  result_finder found;
+  const error thrown = run_binding(errc::bad_reply, "walk_reply", [&] {
+    rules.walk_reply(without_auth_bodies(header), reader(part, wire::encoded_size(outcome)), found);
+  });
+  return thrown ? std::nullopt : found.first;
 }
 
 error splice_results(const binding& rules, const wire::call_header& header, message& answer,

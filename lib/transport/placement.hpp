@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// The four things that the transport asks of a binding.
+// What the transport asks of a binding.
 //
 // A binding is the application's code, and it runs on a peer's bytes in the middle of a call's
 // steps. So what it throws becomes the error of that one call, and goes no further.
@@ -10,6 +10,7 @@
 
 #include <rpcrdma/binding.hpp>
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -33,6 +34,18 @@ namespace rpcrdma::detail {
 /// but its result, or a result has bypassed its chunk (RFC 8166, section 6.1).
 [[nodiscard]] error splice_results(const binding& rules, const wire::call_header& header,
                                    message& answer, std::size_t results_offset);
+
+// TCP has no chunks to say what these two find. A binding that throws has only found nothing, since
+// the message is whole without it.
+
+/// Responder: the memory that the results of a call may need, each in pages of its own.
+[[nodiscard]] std::size_t room_for_results(const binding& rules, const wire::call_header& header,
+                                           const message& call);
+
+/// Requester: where the first result lies in a reply, of which `start` has arrived.
+[[nodiscard]] std::optional<item> find_first_result(const binding& rules,
+                                                    const wire::call_header& header,
+                                                    std::span<const std::byte> start);
 
 /// Pairs the next result of a received reply with its Write chunk. Returns null if it is inline.
 placed_chunk* take_chunk(message_body& answer, std::size_t result_length) noexcept;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "transport/reply_writer.hpp"
 
-#include "transport/channel.hpp"
 #include "transport/chunk_plan.hpp"
 #include "transport/exchange.hpp"
 #include "transport/limits.hpp"
+#include "transport/rdma_channel.hpp"
 
 #include <fmt/format.h>
 
@@ -38,7 +38,8 @@ error reply_writer::pair_results(const exchange& call) {
   return {};
 }
 
-error reply_writer::add_source(channel& via, exchange& call, const buffer& piece, bool may_copy) {
+error reply_writer::add_source(rdma_channel& via, exchange& call, const buffer& piece,
+                               bool may_copy) {
   fabric::queue_pair& queues = via.queues();
   const buffer& reserved = call.space.block;
   const auto offset = reinterpret_cast<std::uintptr_t>(piece.data()) -
@@ -71,7 +72,7 @@ error reply_writer::add_source(channel& via, exchange& call, const buffer& piece
   return add_source(via, call, copy, false);
 }
 
-error reply_writer::prepare(channel& via, exchange& call) {
+error reply_writer::prepare(rdma_channel& via, exchange& call) {
   const message_body& answer = *access::body(call.answer);
   error refusal = pair_results(call);
   const std::size_t stream = reduced_size(answer, placed_);
@@ -95,7 +96,7 @@ error reply_writer::prepare(channel& via, exchange& call) {
 }
 
 /// Writes the next `length` bytes into a chunk, and leaves in its segments how much each got.
-wire::chunk reply_writer::fill(channel& via, exchange& call, const chunk_offer::chunk& offered,
+wire::chunk reply_writer::fill(rdma_channel& via, exchange& call, const chunk_offer::chunk& offered,
                                std::size_t length) {
   const std::span<wire::segment> segments = call.offer.segments(offered);
   for (wire::segment& segment : segments) {
@@ -116,7 +117,7 @@ wire::chunk reply_writer::fill(channel& via, exchange& call, const chunk_offer::
   return segments;
 }
 
-void reply_writer::post(channel& via, exchange& call, wire::message_header header) {
+void reply_writer::post(rdma_channel& via, exchange& call, wire::message_header header) {
   const message_body& answer = *access::body(call.answer);
   const std::size_t stream = reduced_size(answer, placed_);
 

@@ -8,7 +8,7 @@
 
 namespace rpcrdma::detail {
 
-class channel;
+class rdma_channel;
 struct exchange;
 
 /// The memory reserved for one reply. The handler takes from it, and then the transport.
@@ -31,9 +31,9 @@ struct reply_space {
 class reply_writer {
 public:
   /// Checks that all of it fits, and pins it. Nothing is posted, so ERR_CHUNK is still possible.
-  [[nodiscard]] error prepare(channel& via, exchange& call);
+  [[nodiscard]] error prepare(rdma_channel& via, exchange& call);
   /// Posts the Writes and the Send. `call` is told when they are done.
-  void post(channel& via, exchange& call, wire::message_header header);
+  void post(rdma_channel& via, exchange& call, wire::message_header header);
   void clear() noexcept;
 
 private:
@@ -46,8 +46,9 @@ private:
   static constexpr std::size_t reserved_pin = ~std::size_t{0};
 
   [[nodiscard]] error pair_results(const exchange& call);
-  [[nodiscard]] error add_source(channel& via, exchange& call, const buffer& piece, bool may_copy);
-  wire::chunk fill(channel& via, exchange& call, const chunk_offer::chunk& offered,
+  [[nodiscard]] error add_source(rdma_channel& via, exchange& call, const buffer& piece,
+                                 bool may_copy);
+  wire::chunk fill(rdma_channel& via, exchange& call, const chunk_offer::chunk& offered,
                    std::size_t length);
 
   std::vector<item> placed_;   ///< The results that leave the stream.

@@ -59,12 +59,13 @@ void request_table::resume(exchange& call) {
   }
   if (call.disposition == disposition::drop)
     via_->fail({errc::closed, "a request was dropped without a reply"});
-  release(call);
+  call.unlink();
+  retire(call);
 }
 
 void request_table::release(exchange& call) {
   call.unlink();
-  if (spare_ == nullptr && call.offer.empty() && !call.failure && !call.on_done) [[likely]] {
+  if (spare_ == nullptr && call.is_plain && !call.failure && !call.on_done) [[likely]] {
     spare_ = &call;
     call.call = {};
     call.answer = {};

@@ -3,9 +3,9 @@
 
 // The calls that one connection has received and not yet finished with.
 //
-// The table knows RPC, but nothing of RDMA. It makes an `exchange` for each call, answers those
-// whose RPC header is unusable, lends the rest to the application as a `request`, and frees each
-// when it is over. Getting the reply to the peer is the job of a `reply_sender`. responder.hpp
+// The table knows RPC, but nothing of RDMA or TCP. It makes an `exchange` for each call, answers
+// those whose RPC header is unusable, lends the rest to the application as a `request`, and frees
+// each when it is over. Getting the reply to the peer is the job of a `reply_sender`. responder.hpp
 // follows one call through both.
 
 #include "transport/exchange.hpp"
@@ -19,7 +19,8 @@ class reply_sender {
 public:
   /// Sends `call.answer`, and calls `request_table::release` when that no longer needs `call`.
   virtual void send_reply(exchange& call) = 0;
-  /// `call` is about to be freed, so what was set aside for it can go to others.
+  /// `call` is about to be freed, so what was set aside for it can go to others. A plain call
+  /// that has been through `send_reply` may skip this.
   virtual void reclaim(exchange& call) noexcept = 0;
 
 protected:
@@ -28,7 +29,9 @@ protected:
 
 class request_table {
 public:
-  request_table(channel& via, reply_sender& sender) noexcept : via_(&via), sender_(&sender) {}
+  explicit request_table(channel& via) noexcept : via_(&via) {}
+  /// Comes before the first call.
+  void attach(reply_sender& sender) noexcept { sender_ = &sender; }
 
   /// Starts a call. It counts as unanswered until `resume` or `mark_answered`.
   [[nodiscard]] exchange& open(std::uint32_t xid);
@@ -37,6 +40,10 @@ public:
   void mark_answered() noexcept { --unanswered_; }
   /// A sender may move a call to a list of its own while it waits. This takes it back.
   void take_back(exchange& call) noexcept { calls_.push_back(call); }
+  void take_back(intrusive_list<exchange>& calls) noexcept {
+    while (!calls.empty())
+      take_back(calls.front());
+  }
 
   /// The whole call has arrived, and `header` is what `exchange::decode_header` made of it. Runs
   /// the application's handler, or answers with the RPC error that the header calls for.
@@ -53,7 +60,7 @@ private:
   void retire(exchange& call);
 
   channel* via_;
-  reply_sender* sender_;
+  reply_sender* sender_ = nullptr;
   std::uint32_t unanswered_ = 0;
   intrusive_list<exchange> calls_;
   /// The last small call, kept for the next. It still holds its reference to the channel, so a

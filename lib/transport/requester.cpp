@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "transport/requester.hpp"
 
-#include "transport/channel.hpp"
 #include "transport/limits.hpp"
+#include "transport/rdma_channel.hpp"
 #include "wire/plain.hpp"
 
 #include <fmt/format.h>
@@ -21,18 +21,22 @@ error transport_error(const wire::header& header) {
 
 } // namespace
 
-requester::requester(channel& via, call_table& calls, requester_rules rules, std::uint32_t credits)
-    : via_(&via), calls_(&calls), rules_(rules), asked_(credits), held_(via.pool()) {}
+requester::requester(rdma_channel& via, call_table& calls, sender_rules rules,
+                     std::uint32_t credits)
+    : via_(&via), calls_(&calls), rules_(rules), asked_(credits), held_(via.pool()) {
+  if (!rules.reverse)
+    via.publish_credits(granted_);
+}
 
 // Credits: RFC 8166, section 3.3.
 
 bool requester::has_credit_for(const pending_call& call) const noexcept {
-  const bool holds_back = rules_.reserve_credit && !call.urgent && granted_ > 1;
-  return in_flight_ + (holds_back ? 1U : 0U) < granted_;
+  return rules_.has_credit_for(call, in_flight_, granted_);
 }
 
 /// Credits return only in replies. If calls that were given up hold them all, none may ever come.
 bool requester::wait_for_credit(pending_call& call) {
+  calls_->count_credit_wait(call);
   if (abandoned_.size() != in_flight_)
     return false;
   if (rules_.reverse)
@@ -50,7 +54,7 @@ void requester::take_credit(pending_call& call) {
 
 void requester::return_credit(std::uint32_t granted) {
   --in_flight_;
-  answered_ = true;
+  via_->note_answer();
   if (granted != granted_) [[unlikely]] {
     granted_ = std::clamp(granted, 1U, asked_);
     if (!rules_.reverse)
@@ -94,9 +98,8 @@ void requester::send_inline(pending_call& call) {
 
 void requester::send_callback(pending_call& call) {
   const std::size_t size = wire::min_header_size + call.body.size();
-  if (!via_->has_heard_from_peer())
-    calls_->fail(call,
-                 {errc::no_backchannel, "the client has not called yet, so it cannot be ready"});
+  if (!via_->was_called())
+    calls_->fail_early_callback(call);
   else if (size > via_->info().send_threshold)
     calls_->fail(call, {errc::too_large,
                         fmt::format("a callback has to fit inline, in {} bytes, and this is {}",

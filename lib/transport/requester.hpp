@@ -35,14 +35,8 @@
 
 namespace rpcrdma::detail {
 
-class channel;
+class rdma_channel;
 class requester;
-
-struct requester_rules {
-  bool reverse = false;    ///< It sends callbacks, which have no chunks (RFC 8167, section 5.3).
-  bool any_layout = false; ///< As in `client_options`.
-  bool reserve_credit = false; ///< As in `client_options`.
-};
 
 /// The chunks of one sent call, until their keys are dead. It is reused for later calls.
 struct exposed_chunks final : fabric::completion {
@@ -59,7 +53,7 @@ struct exposed_chunks final : fabric::completion {
 class requester final : private call_sender, private memory_waiter {
 public:
   /// The connection is up, with receives posted for `credits` replies. That many are asked for.
-  requester(channel& via, call_table& calls, requester_rules rules, std::uint32_t credits);
+  requester(rdma_channel& via, call_table& calls, sender_rules rules, std::uint32_t credits);
 
   /// Starts taking the table's calls.
   void start() noexcept { calls_->attach(*this); }
@@ -67,8 +61,6 @@ public:
   void on_reply(const wire::header& header, std::span<const std::byte> payload);
   /// The queue pair has been destroyed, so every key is dead. Gives the table its calls back.
   void close(const error& cause);
-
-  [[nodiscard]] bool has_been_answered() const noexcept { return answered_; }
 
 private:
   friend struct exposed_chunks;
@@ -97,14 +89,13 @@ private:
   void assemble_reply(pending_call& call);
   void release_chunks(pending_call& call) noexcept;
 
-  channel* via_;
+  rdma_channel* via_;
   call_table* calls_;
-  requester_rules rules_;
+  sender_rules rules_;
 
   std::uint32_t asked_;
-  std::uint32_t granted_ = 1;   ///< Until the first reply: RFC 8166, section 3.3.3.
-  std::uint32_t in_flight_ = 0; ///< Credits in use, by abandoned calls too.
-  bool answered_ = false;
+  std::uint32_t granted_ = 1;         ///< Until the first reply: RFC 8166, section 3.3.3.
+  std::uint32_t in_flight_ = 0;       ///< Credits in use, by abandoned calls too.
   intrusive_list<pending_call> sent_; ///< In the order of sending, until their keys are dead.
   /// The XIDs of inline calls that were given up. Each holds its credit until its reply comes,
   /// because the responder may not have posted a receive in its place yet.

@@ -1,25 +1,52 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "transport/responder.hpp"
 
-#include "transport/channel.hpp"
 #include "transport/limits.hpp"
 #include "transport/placement.hpp"
+#include "transport/rdma_channel.hpp"
 #include "wire/plain.hpp"
 
 #include <fmt/format.h>
 
 namespace rpcrdma::detail {
+namespace {
 
-responder::responder(channel& via, bool reverse, std::chrono::milliseconds stall_timeout)
-    : via_(&via), reverse_(reverse), requests_(via, *this),
-      admission_(via,
-                 [this](exchange& call, const error& refusal) {
-                   if (refusal)
-                     reject(call, refusal.detail());
-                   else
-                     fetch_arguments(call);
-                 }),
-      transfers_(via, stall_timeout) {}
+/// Each Read chunk starts on a page, so that a server can pass it to O_DIRECT.
+std::size_t argument_bytes(const chunk_offer& offer) noexcept {
+  std::size_t size = 0;
+  for (const chunk_offer::chunk& each : offer.reads())
+    size += whole_pages(each.length);
+  return size;
+}
+
+/// Enough for each result in a buffer of its own, or for the whole reply in one.
+std::size_t reply_bytes(const exchange& call, std::size_t max_message) noexcept {
+  if (!call.offer.has_room())
+    return 0;
+  std::size_t size = call.reply_room;
+  for (const chunk_offer::chunk& each : call.offer.writes())
+    size += whole_pages(each.length);
+  return std::min(size, max_message + (call.offer.writes().size() * page_size));
+}
+
+} // namespace
+
+responder::responder(rdma_channel& via, std::chrono::milliseconds stall_timeout)
+    : via_(&via), admission_(via,
+                             [this](exchange& call, const error& refusal) {
+                               if (refusal)
+                                 reject(call, refusal.detail());
+                               else
+                                 fetch_arguments(call);
+                             }),
+      transfers_(via, stall_timeout) {
+  via.requests().attach(*this);
+}
+
+void responder::grant(std::uint32_t credits) noexcept {
+  credits_ = credits;
+  admission_.pin_with(via_->queues());
+}
 
 // The call.
 
@@ -28,11 +55,11 @@ void responder::on_call(const wire::header& header, std::span<const std::byte> p
   const bool is_plain =
       has_stream && header.reads.empty() && header.writes.empty() && !header.reply;
   // Linux takes a credit back when a signal interrupts a call, so a little overrun is normal.
-  if (requests_.unanswered() >= 2 * credits_) [[unlikely]] {
+  if (via_->requests().unanswered() >= 2 * credits_) [[unlikely]] {
     on_overrun();
     return;
   }
-  exchange& call = requests_.open(header.xid);
+  exchange& call = via_->requests().open(header.xid);
   call.reply_room = via_->info().send_threshold - wire::min_header_size;
 
   if (has_stream)
@@ -46,15 +73,16 @@ void responder::on_call(const wire::header& header, std::span<const std::byte> p
 void responder::on_overrun() {
   via_->fail({errc::protocol_violation,
               fmt::format("the peer has {} calls in flight, and was granted {} credits",
-                          requests_.unanswered() + 1, credits_)});
+                          via_->requests().unanswered() + 1, credits_)});
 }
 
 [[gnu::noinline]] void responder::take_offer(exchange& call, const wire::header& header,
                                              std::size_t inline_size) {
   const std::size_t threshold = via_->info().send_threshold;
   const std::size_t longest = max_message(via_->options());
-  const char* fault =
-      reverse_ ? "callbacks cannot use chunks here" : call.offer.take(header, inline_size, longest);
+  call.is_plain = false;
+  const char* fault = via_->is_client() ? "callbacks cannot use chunks here"
+                                        : call.offer.take(header, inline_size, longest);
   if (fault == nullptr && call.offer.echo_size() > threshold)
     fault = "its chunk lists are too long to echo within the inline threshold";
   if (fault != nullptr) {
@@ -64,7 +92,7 @@ void responder::on_overrun() {
   call.reply_room =
       std::max(threshold - call.offer.echo_size(),
                std::min(call.offer.reply().value_or(chunk_offer::chunk()).length, longest));
-  admission_.add(call);
+  admission_.add(call, {argument_bytes(call.offer), reply_bytes(call, longest)});
 }
 
 void responder::fetch_arguments(exchange& call) {
@@ -119,7 +147,7 @@ void responder::check_and_dispatch(exchange& call) {
   }
   const wire::status header = call.decode_header();
   if (stream.items.empty() || accept_read_chunks(call, header))
-    requests_.dispatch(call, header);
+    via_->requests().dispatch(call, header);
 }
 
 /// RFC 8166, sections 6.1 and 8.2.2. Rejects the call, and returns false, if one of its Read chunks
@@ -145,9 +173,9 @@ bool responder::accept_read_chunks(exchange& call, wire::status header) {
 // RDMA_ERROR: RFC 8166, section 4.5.
 
 void responder::reject(exchange& call, std::string_view why) {
-  requests_.mark_answered();
+  via_->requests().mark_answered();
   refuse({.xid = call.xid}, why);
-  requests_.release(call);
+  via_->requests().release(call);
 }
 
 void responder::refuse(const wire::error_header& answer, std::string_view why,
@@ -177,7 +205,7 @@ void responder::send_reply(exchange& call) {
   if (call.on_done)
     transfers_.add(call, exchange_state::replying);
   else
-    requests_.release(call);
+    via_->requests().release(call);
 }
 
 [[gnu::noinline, gnu::flatten]] void responder::send_chunked_reply(exchange& call) {
@@ -204,9 +232,9 @@ void responder::send_reply(exchange& call) {
 
 void responder::on_transfer_done(exchange& call) {
   transfers_.note_finished(call);
-  requests_.take_back(call);
+  via_->requests().take_back(call);
   if (call.state == exchange_state::replying) {
-    requests_.release(call);
+    via_->requests().release(call);
   } else if (via_->is_open()) {
     call.state = exchange_state::checking;
     rebuild_call(call);
@@ -214,11 +242,9 @@ void responder::on_transfer_done(exchange& call) {
   }
 }
 
-void responder::close(const error& cause) {
-  for (intrusive_list<exchange>* waiting : {&transfers_.close(), &admission_.close()})
-    while (!waiting->empty())
-      requests_.take_back(waiting->front());
-  requests_.close(cause);
+void responder::close() {
+  transfers_.close();
+  admission_.close();
 }
 
 } // namespace rpcrdma::detail

@@ -33,17 +33,15 @@
 
 namespace rpcrdma::detail {
 
-class channel;
+class rdma_channel;
 
 class responder final : private reply_sender {
 public:
-  /// A `reverse` responder takes no chunks (RFC 8167, section 5.3).
-  responder(channel& via, bool reverse, std::chrono::milliseconds stall_timeout);
-
-  [[nodiscard]] request_table& requests() noexcept { return requests_; }
+  /// A client's responder takes no chunks (RFC 8167, section 5.3).
+  responder(rdma_channel& via, std::chrono::milliseconds stall_timeout);
 
   /// Receives are posted for this many calls.
-  void grant(std::uint32_t credits) noexcept { credits_ = credits; }
+  void grant(std::uint32_t credits) noexcept;
   /// A message of the call direction. `payload` is what follows the header.
   void on_call(const wire::header& header, std::span<const std::byte> payload);
   /// Answers with RDMA_ERROR.
@@ -51,8 +49,8 @@ public:
               fabric::completion* done = nullptr);
   /// The call's last RDMA Read, or its reply's Send, has completed.
   void on_transfer_done(exchange& call);
-  /// The queue pair has been destroyed.
-  void close(const error& cause);
+  /// The queue pair has been destroyed. Gives the table its calls back.
+  void close();
 
 private:
   void send_reply(exchange& call) override;
@@ -67,10 +65,8 @@ private:
   void reject(exchange& call, std::string_view why);
   void send_chunked_reply(exchange& call);
 
-  channel* via_;
-  bool reverse_;
+  rdma_channel* via_;
   std::uint32_t credits_ = 0;
-  request_table requests_;
   admission_queue admission_;
   transfer_watch transfers_;
 };

@@ -4,9 +4,9 @@
 // the application's callbacks, and which lasts until the last channel has closed.
 
 #include "engine/callback_gate.hpp"
-#include "fabric/rejection.hpp"
 #include "transport/channel.hpp"
 #include "transport/limits.hpp"
+#include "transport/listener.hpp"
 
 #include <rpcrdma/server.hpp>
 
@@ -28,14 +28,11 @@ public:
     validate(options_);
     if (!on_request_)
       throw exception(errc::bad_option, "a server needs a request handler");
-    fabric::provider& fabric = fabric::provider_for(loop, address_.scheme);
     // The accept hook may destroy the listener, so it does not run from the listener's own event.
-    listener_ = fabric.listen(address_.resolve().front(),
-                              {options_.transport.connect_timeout, options_.transport.tos},
-                              [this](std::unique_ptr<fabric::connect_request> peer) {
-                                arrivals_.push_back(std::move(peer));
-                                admission_.schedule();
-                              });
+    listener_.emplace(loop, address_, options_.transport, [this](std::unique_ptr<arrival> peer) {
+      arrivals_.push_back(std::move(peer));
+      admission_.schedule();
+    });
     address_.port = listener_->local().port();
     loop.add(*this);
   }
@@ -107,13 +104,13 @@ private:
         loop_->guard([&] { admit(std::move(peer)); });
   }
 
-  void admit(std::unique_ptr<fabric::connect_request> peer) {
+  void admit(std::unique_ptr<arrival> peer) {
     event_loop* target = loop_;
     if (admitted_ >= options_.max_connections) {
       loop_->log_limited(log_level::warning,
                          fmt::format("refused {}: the limit of {} connections is reached",
                                      peer->peer().to_string(), options_.max_connections));
-      peer->reject(fabric::server_full_private_data());
+      peer->refuse_as_full();
       target = nullptr;
     } else if (options_.on_accept) {
       engine* chosen = options_.on_accept(peer->peer());
@@ -135,18 +132,18 @@ private:
       });
   }
 
-  void open(event_loop& loop, fabric::connect_request& peer) {
+  void open(event_loop& loop, arrival& peer) {
     const auto gated = &loop == loop_ ? nullptr : std::make_shared<gated_owner>(shared_from_this());
     const auto owner = gated ? gated : std::shared_ptr<channel_owner>(shared_from_this());
-    const auto opened = std::make_shared<channel>(loop, owner, options_.transport,
-                                                  channel::role::server, options_.stall_timeout);
+    const auto opened =
+        peer.make_channel({loop, owner, options_.transport, options_.stall_timeout});
     {
       const std::scoped_lock lock(mutex_);
       if (stopped_)
         return;
       members_.emplace(opened.get(), member{opened, gated});
     }
-    opened->accept(peer);
+    peer.accept();
   }
 
   void on_established(channel& opened) override {
@@ -192,8 +189,8 @@ private:
   request_handler on_request_;
   server_options options_;
 
-  std::unique_ptr<fabric::listener> listener_;
-  std::vector<std::unique_ptr<fabric::connect_request>> arrivals_;
+  std::optional<listener> listener_;
+  std::vector<std::unique_ptr<arrival>> arrivals_;
   task admission_;
 
   std::atomic<bool> stopped_{false};

@@ -37,9 +37,9 @@ void transfer_watch::note_finished(const exchange& call) noexcept {
     blocking_ticks_ = 0;
 }
 
-intrusive_list<exchange>& transfer_watch::close() noexcept {
+void transfer_watch::close() noexcept {
   ticker_.cancel();
-  return moving_;
+  via_->requests().take_back(moving_);
 }
 
 bool transfer_watch::blocks_others() noexcept {

@@ -16,12 +16,12 @@ class transfer_watch {
 public:
   transfer_watch(channel& via, std::chrono::milliseconds stall_timeout);
 
-  /// The call's RDMA Reads, or its reply, have been posted.
+  /// The call's arguments, or its reply, are on their way.
   void add(exchange& call, exchange_state state);
-  /// They have completed. The caller then takes the call off this list.
+  /// They have arrived. The caller then takes the call off this list.
   void note_finished(const exchange& call) noexcept;
-  /// The connection has ended. Returns the calls whose transfers had not finished.
-  [[nodiscard]] intrusive_list<exchange>& close() noexcept;
+  /// The connection has ended. Gives the table the calls whose transfers had not finished.
+  void close() noexcept;
 
 private:
   [[nodiscard]] bool blocks_others() noexcept;

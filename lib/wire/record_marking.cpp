@@ -4,15 +4,6 @@
 #include <algorithm>
 
 namespace rpcrdma::wire {
-namespace {
-constexpr std::uint32_t last_fragment_bit = 0x8000'0000;
-}
-
-record_mark mark_for(std::size_t size) noexcept {
-  record_mark mark{};
-  store32(mark.data(), last_fragment_bit | static_cast<std::uint32_t>(size));
-  return mark;
-}
 
 record_parser::event record_parser::consume(std::span<const std::byte>& input) noexcept {
   for (;;) {
@@ -30,13 +21,15 @@ record_parser::event record_parser::consume(std::span<const std::byte>& input) n
       last_fragment_ = false;
       return event::record;
     }
+    if (state_ == state::body && surplus_ == surplus::ask && room_.empty() && fragment_left_ != 0)
+      return event::full;
     if (input.empty())
       return event::need_bytes;
 
     if (state_ == state::between) {
       state_ = state::head;
-      to_ = head_;
-      received_ = announced_ = 0;
+      room_ = head_;
+      announced_ = 0;
     }
     if (fragment_left_ == 0)
       take_mark(input);
@@ -50,22 +43,21 @@ record_head record_parser::head() const noexcept {
           last_fragment_ ? std::optional(announced_) : std::nullopt};
 }
 
-void record_parser::accept(std::span<std::byte> to) noexcept {
-  std::copy_n(head_.begin(), std::min(head_.size(), to.size()), to.begin());
-  to_ = to;
+void record_parser::accept(std::span<std::byte> to, surplus rest) noexcept {
+  const std::size_t count = std::min(head_.size(), to.size());
+  std::copy_n(head_.begin(), count, to.begin());
+  redirect(to.subspan(count), rest);
   state_ = state::body;
 }
 
 std::span<std::byte> record_parser::window() const noexcept {
-  if (received_ >= to_.size() || fragment_left_ == 0)
-    return {};
-  return to_.subspan(received_, std::min(fragment_left_, to_.size() - received_));
+  return room_.first(std::min(fragment_left_, room_.size()));
 }
 
 void record_parser::filled(std::size_t count) noexcept {
-  received_ += count;
+  room_ = room_.subspan(std::min(count, room_.size()));
   fragment_left_ -= count;
-  if (state_ == state::head && received_ == head_.size())
+  if (state_ == state::head && room_.empty())
     state_ = state::offered;
 }
 

@@ -189,7 +189,6 @@ TEST_CASE("bad calls and options fail with their cause") {
   rig.answer_first();
 
   engine& driver = rig.bed.client.engine;
-  CHECK_THROWS_AS(client(driver, "tcp://127.0.0.1"), exception);
   CHECK_THROWS_AS(client(driver, "127.0.0.1", {.transport = {.inline_size = 1500}}), exception);
   CHECK_THROWS_AS(client(driver, "127.0.0.1", {.transport = {.credits = 1}}), exception);
   CHECK_THROWS_AS(client(driver, "127.0.0.1", {.transport = {.source = "::1"}}), exception);

@@ -82,6 +82,7 @@ void record_stream::parse() {
       }
       paused_ = true;
       return;
+    case wire::record_parser::event::full: // It is never asked for.
     case wire::record_parser::event::record:
       owner_.on_record(parser_.size());
       break;

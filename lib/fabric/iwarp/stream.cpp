@@ -12,9 +12,6 @@
 namespace rpcrdma::fabric::iwarp {
 namespace {
 
-// What one connection may do in a turn, each way, before the others have theirs. The bytes let a
-// 1 MiB payload travel with the Send that follows it.
-constexpr std::size_t bytes_per_turn = std::size_t{1088} << 10U;
 constexpr std::size_t staged_bytes_per_turn = receiver::staging_size;
 constexpr std::size_t iovecs_per_turn = 512;
 /// A longer run of Sends leaves in parts, so that the peer works on one while we make the next.
@@ -169,7 +166,7 @@ bool stream::receive() {
   std::size_t total = 0;
   std::size_t staged = 0;
   try {
-    for (bool more = true; more && state_ == state::open && total < bytes_per_turn &&
+    for (bool more = true; more && state_ == state::open && total < sockets::bytes_per_turn &&
                            staged < staged_bytes_per_turn;) {
       std::size_t count = 0;
       if (predicts_ && !receiver_.unannounced().empty()) {
@@ -219,7 +216,7 @@ std::size_t stream::received(ssize_t result) {
   // MSG_EOR makes the next bytes start a TCP segment, on which `gather` counts when it has CRCs.
   const int flags = transmitter_.uses_crc() ? MSG_NOSIGNAL | MSG_EOR : MSG_NOSIGNAL;
   const ssize_t result =
-      sockets::send_from(socket_, transmitter_.gather(room, bytes_per_turn), flags);
+      sockets::send_from(socket_, transmitter_.gather(room, sockets::bytes_per_turn), flags);
   if (result > 0) {
     transmitter_.advance(static_cast<std::size_t>(result));
     sent_since_mss_check_ += std::max(static_cast<std::size_t>(result), least_per_send);

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "transport/tcp/requester.hpp"
+
+#include "transport/limits.hpp"
+#include "transport/placement.hpp"
+#include "transport/tcp/channel.hpp"
+
+namespace rpcrdma::detail::tcp {
+
+using surplus = wire::record_parser::surplus;
+
+// Sending.
+
+/// A server's replies may never let the queue run low, so one callback can always join them.
+bool requester::has_room_to_write() const noexcept {
+  const record_writer& out = via_->writer();
+  return out.unwritten() < most_unwritten || out.written() >= last_call_end_;
+}
+
+[[gnu::flatten]] bool requester::send(pending_call& call) {
+  if (!via_->is_open() || !has_room_to_write())
+    return false;
+  if (!rules_.has_credit_for(call, in_flight_, credits_)) {
+    calls_->count_credit_wait(call);
+    return false;
+  }
+  if (calls_->fail_if_duplicate(call))
+    return true;
+  if (rules_.reverse && !via_->was_called()) {
+    calls_->fail_early_callback(call);
+    return true;
+  }
+  std::ignore = via_->send(*access::body(call.body));
+  last_call_end_ = via_->writer().queued();
+  ++in_flight_;
+  sent_.push_back(call);
+  calls_->mark_sent(call);
+  return true;
+}
+
+// Receiving.
+
+void requester::on_reply(std::span<const std::byte> record) {
+  const std::uint32_t xid = wire::load32(record.data());
+  pending_call* call = calls_->find_by_xid(xid);
+  if (call == nullptr) [[unlikely]] {
+    on_unmatched_reply(xid);
+    return;
+  }
+  detach(*call);
+  call->take_inline_reply(record);
+  finish(*call);
+}
+
+[[gnu::noinline]] void requester::on_unmatched_reply(std::uint32_t xid) {
+  if (const auto abandoned = std::ranges::find(abandoned_, xid); abandoned != abandoned_.end()) {
+    abandoned_.erase(abandoned);
+    via_->note_answer();
+  } else {
+    via_->ignore(xid, "no call awaits it");
+  }
+}
+
+void requester::begin_reply(wire::record_parser& parser) {
+  const wire::record_head head = parser.head();
+  pending_call* call = calls_->find_by_xid(head.xid);
+  arriving_.call = call;
+  if (call == nullptr) {
+    on_unmatched_reply(head.xid);
+    parser.accept({});
+  } else if (head.size && *head.size <= via_->options().inline_size) {
+    parser.accept(body_of(call->answer.body()).extend(*head.size));
+  } else if (head.size && via_->options().binding && call->may_place &&
+             !call->result_memory.empty()) {
+    arriving_.is_preview = true;
+    preview_.resize(preview_size);
+    parser.accept(preview_, surplus::ask);
+  } else {
+    // While more fragments are to come, nothing says how long the reply will be.
+    arriving_.last = memory_for_reply(head.size.value_or(max_message(via_->options())));
+    parser.accept(arriving_.last.bytes());
+  }
+}
+
+/// The preview is full, or else the first result.
+void requester::continue_reply(wire::record_parser& parser) {
+  const bool was_preview = std::exchange(arriving_.is_preview, false);
+  if (was_preview && place_first_result(parser))
+    return;
+  message_body& answer = body_of(arriving_.call->answer.body());
+  const std::size_t left = parser.size() - answer.size;
+  if (left <= via_->options().inline_size) {
+    parser.redirect(answer.extend(left));
+    return;
+  }
+  arriving_.last = memory_for_reply(left);
+  if (was_preview)
+    std::ranges::copy(preview_, arriving_.last.data());
+  parser.redirect(arriving_.last.bytes().subspan(was_preview ? preview_.size() : 0));
+}
+
+/// False unless the result starts in the preview, reaches beyond it, and fits the caller's memory.
+bool requester::place_first_result(wire::record_parser& parser) {
+  pending_call& call = *arriving_.call;
+  const buffer& memory = call.result_memory.front();
+  const std::optional<item> result =
+      find_first_result(*via_->options().binding, call.header, preview_);
+  if (!result || result->offset > preview_.size() || result->length > memory.size() ||
+      result->offset + result->length <= preview_.size() || result->padded_end() > parser.size())
+    return false;
+  const auto seen = std::span(preview_).subspan(result->offset);
+  std::ranges::copy(seen, memory.data());
+  message_body& answer = body_of(call.answer.body());
+  answer.append(std::span(preview_).first(result->offset));
+  answer.share(memory.slice(0, result->length));
+  parser.redirect(memory.bytes().first(result->length).subspan(seen.size()), surplus::ask);
+  return true;
+}
+
+/// A reply cannot wait for the pool: the calls that hold the pool may need the replies behind it.
+buffer requester::memory_for_reply(std::size_t size) const {
+  if (buffer block = via_->pool().allocate(size); !block.empty())
+    return block;
+  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would zero it.
+  auto ordinary = std::make_unique_for_overwrite<std::byte[]>(size);
+  const std::span bytes(ordinary.get(), size);
+  return via_->pool().adopt(bytes, [owned = std::move(ordinary)] {});
+}
+
+void requester::end_reply(std::size_t size) {
+  if (arriving_.call == nullptr)
+    return;
+  pending_call& call = *arriving_.call;
+  message_body& answer = body_of(call.answer.body());
+  // A short reply in fragments must not hold memory that was taken for the longest.
+  if (const buffer rest = arriving_.last.slice(0, size - answer.size);
+      rest.size() <= via_->options().inline_size)
+    answer.append(rest.bytes());
+  else
+    answer.share(rest);
+  arriving_ = {};
+  detach(call);
+  finish(call);
+}
+
+/// A server may answer a call that it has not read to its end, so every call comes through here.
+void requester::detach(pending_call& call) {
+  via_->writer().give_back(*access::body(call.body));
+  calls_->take_by_xid(call.xid);
+  --in_flight_;
+}
+
+void requester::finish(pending_call& call) {
+  via_->note_answer();
+  call.check_reply(nullptr);
+  calls_->send_queued();
+  calls_->complete(call);
+}
+
+// Giving up, and the end of the connection.
+
+std::string requester::obstacle_to(const pending_call& queued) const {
+  if (!via_->is_open())
+    return "a connection";
+  return rules_.has_credit_for(queued, in_flight_, credits_) ? "the peer to read earlier calls"
+                                                             : "a credit";
+}
+
+void requester::give_up(pending_call& sent, errc why) {
+  if (arriving_.call == &sent) {
+    via_->pass_over_record();
+    arriving_ = {};
+  } else {
+    if (abandoned_.size() == credits_)
+      abandoned_.erase(abandoned_.begin());
+    abandoned_.push_back(sent.xid);
+  }
+  detach(sent);
+  calls_->fail(sent, given_up(why, "a reply from " + via_->info().peer.to_string()));
+}
+
+void requester::close(const error& cause) {
+  calls_->detach();
+  if (arriving_.call != nullptr)
+    arriving_.call->answer = {};
+  arriving_ = {};
+  for (const pending_call& call : sent_)
+    calls_->take_by_xid(call.xid);
+  calls_->repeat_or_fail(sent_, cause);
+}
+
+} // namespace rpcrdma::detail::tcp
