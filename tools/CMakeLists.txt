@@ -14,6 +14,9 @@ add_library(rpcrdma_metrics STATIC common/metrics.cpp common/tcp_listener.cpp)
 target_link_libraries(rpcrdma_metrics PUBLIC rpcrdma_cli Boost::headers)
 
 add_subdirectory(common/nfs)
+add_library(nfs3_mount_server STATIC common/nfs/mount_server.cpp)
+target_link_libraries(nfs3_mount_server PUBLIC nfs3_xdr_message)
+target_link_libraries(nfs3_mount_client PRIVATE nfs3_xdr_message rpcrdma_cli)
 add_subdirectory(nfs3)
 
 rpcrdma_program(rpcrdma INSTALL SOURCES main.cpp LIBRARIES rpcrdma_cli)

@@ -5,6 +5,7 @@
 #include "load/host.hpp"
 
 #include <fmt/format.h>
+#include <rpcrdma/nfs.hpp>
 
 #include <poll.h>
 
@@ -68,6 +69,8 @@ public:
   [[nodiscard]] std::string describe() const override {
     const connection link = clients_.front()->connection();
     const connection_info& info = link.info();
+    if (info.device == "tcp")
+      return fmt::format("tcp, at most {} calls in flight", link.credits());
     return fmt::format("{}, inline {}, {} credits, {} registration, remote invalidation {}",
                        info.device, info.send_threshold, link.credits(),
                        rpcrdma::to_string(info.registration),
@@ -80,9 +83,12 @@ public:
 private:
   /// The first reply brings the credits.
   void connect(const setup& options) {
-    client& added = *clients_.emplace_back(std::make_unique<client>(
-        engine_, options.address,
-        client_options{.transport = options.transport.connection, .reconnect_attempts = 0}));
+    client_options wanted{.transport = options.transport.connection, .reconnect_attempts = 0};
+    // TCP has no chunk to take a READ's data, so it is the binding that finds where that starts.
+    if (options.address.scheme == scheme::tcp && lane_->load.op == operation::read)
+      wanted.transport.binding = nfs_binding();
+    client& added = *clients_.emplace_back(
+        std::make_unique<client>(engine_, options.address, std::move(wanted)));
     call_and_wait(engine_, added, added.start_call(nfs_program, nfs_version, 0));
   }
 

@@ -263,9 +263,6 @@ setup local_server_for(setup& client) {
 
 void compare(compare_options options) {
   url& address = options.client.address;
-  if (address.scheme == scheme::tcp)
-    throw exception(errc::bad_option, "compare takes the rdma:// or iwarp:// address of `serve`, "
-                                      "which opens the TCP ports itself");
   const std::vector<workload> loads = workloads_of(options);
   // Fails now, not after a minute, and keeps an older report until then.
   if (!options.report.empty() && !std::ofstream(options.report, std::ios::app))

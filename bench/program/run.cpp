@@ -14,7 +14,6 @@ void run(run_options options) {
     client.load.size = 0;
   client.load.connections = std::max(client.load.connections, client.threads.threads);
   client.load.validate(client.transport.connection.max_payload);
-  client.kind = client.address.scheme == scheme::tcp ? contender::pipelined : contender::library;
   const round_result result = run_round({client.load, client.threads.threads, client.threads.cpus,
                                          std::chrono::duration<double>(options.warm_up),
                                          std::chrono::duration<double>(options.seconds)},

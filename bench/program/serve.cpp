@@ -112,16 +112,11 @@ void serve(const setup& server, bool print_stats, const std::function<void(const
   boost::asio::io_context io;
   boost::asio::signal_set signals(io, SIGINT, SIGTERM);
   signals.async_wait([&io](boost::system::error_code, int) { io.stop(); });
-  const auto stay = [&](const service& listening) {
-    url address = server.address;
-    address.port = listening.port();
-    on_ready(address);
-    io.run();
-  };
-  if (server.address.scheme == scheme::tcp)
-    return stay(*pipelined_service(server));
   directed_server directed(io, server); // NOLINT(misc-const-correctness): its handlers change it.
-  stay(directed.library());
+  url address = server.address;
+  address.port = directed.library().port();
+  on_ready(address);
+  io.run();
   if (print_stats)
     cli::print_counters(directed.library().counters());
 }

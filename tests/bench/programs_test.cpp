@@ -149,7 +149,6 @@ TEST_CASE("the benchmark names what is wrong with its command line") {
   check_refusal({"run", unused, "--seconds", "nan"}, 2, "--seconds");
   check_refusal({"run", unused, "--op", "read", "--size", "2MiB"}, 2, "--max-payload");
   check_refusal({"compare", "--depth", "1,0"}, 2, "--depth");
-  check_refusal({"compare", "tcp://127.0.0.1:0"}, 2, "rdma://");
   const temporary_directory folder;
   check_refusal({"compare", "--report", folder / "absent/report.html"}, 1, "cannot write");
 }

@@ -4,8 +4,7 @@
 
 #include "conform/client/admission.hpp"
 
-#include "common/nfs/mount_client.hpp"
-#include "conform/client/mount_service.hpp"
+#include "common/nfs/mount_server.hpp"
 #include "conform/harness.hpp"
 #include "support/catch.hpp"
 #include "support/process.hpp"
@@ -50,17 +49,22 @@ TEST_CASE("the listener turns a peer away by its own address, also behind --pcap
 TEST_CASE("MOUNT gives a handle only to a peer that is admitted") {
   const url host("iwarp://127.0.0.1");
   bool is_admitted = false;
-  mount_service mounts(host.resolve().front(), 0, [&](const endpoint&) { return is_admitted; });
+  nfs3::mount_server mounts({"/export", [&](const endpoint&) { return is_admitted; },
+                             [](std::string_view path, const request&) {
+                               return nfs3::mount_answer{.root = std::string(path)};
+                             }},
+                            host.resolve(), 0);
+  const std::uint16_t port = mounts.addresses().front().port;
   const auto mount = [&] {
-    auto handle = std::async(std::launch::async,
-                             [&] { return nfs3::mount_export(host, export_path, mounts.port()); });
+    auto handle =
+        std::async(std::launch::async, [&] { return nfs3::mount_export(host, "/export", port); });
     while (handle.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready)
-      mounts.poll();
+      mounts.engine().poll();
     return handle.get();
   };
-  CHECK_THROWS_WITH(mount(), Catch::Contains("Authentication error"));
+  CHECK_THROWS_WITH(mount(), Catch::Contains("refuse this address"));
   is_admitted = true;
-  CHECK(mount().size() == 8);
+  CHECK(mount() == "/export");
 }
 
 } // namespace rpcrdma::conform::client_mode

@@ -100,8 +100,7 @@ TEST_CASE("the server explains itself, and what keeps it from starting") {
            std::to_string(first.mount_port)});
   CHECK(second.status == 1);
   CHECK(second.out.empty());
-  const std::string in_use =
-      "port " + std::to_string(first.mount_port) + " in use: find its holder";
+  const std::string in_use = "port " + std::to_string(first.mount_port) + " in use: ";
   CHECK(second.err.find(in_use) != std::string::npos);
 }
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/network.hpp"
 
+#include "posix/descriptor.hpp"
+
 #include <rpcrdma/error.hpp>
 
 #include <fmt/format.h>
@@ -75,6 +77,14 @@ bool network::contains(const endpoint& peer) const noexcept {
   return ours.size() == theirs.size() &&
          std::ranges::equal(ours.first(whole), theirs.first(whole)) &&
          (bits == 0 || ((ours[whole] ^ theirs[whole]) >> (8 - bits)) == std::byte{0});
+}
+
+bool may_use_reserved_port() {
+  const posix::descriptor probe(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const sockaddr_in highest{AF_INET, htons(IPPORT_RESERVED - 1), {htonl(INADDR_LOOPBACK)}, {}};
+  // The kernel checks the permission before it looks whether the port is free.
+  return ::bind(probe.get(), reinterpret_cast<const sockaddr*>(&highest), sizeof highest) == 0 ||
+         errno == EADDRINUSE;
 }
 
 bool is_loopback(const endpoint& address) {

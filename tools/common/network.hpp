@@ -28,6 +28,10 @@ private:
 
 [[nodiscard]] bool is_loopback(const endpoint& address);
 
+/// Whether this process may bind a port below 1024. A program that may, connects from one, since
+/// most NFS servers demand that on TCP.
+[[nodiscard]] bool may_use_reserved_port();
+
 /// The 4 or 16 bytes of the host's address, in network order.
 [[nodiscard]] std::span<const std::byte> address_bytes(const endpoint& address) noexcept;
 

@@ -52,6 +52,7 @@ ping_result measure(const ping_flags& flags) {
   std::optional<error> outcome;
 
   client_options options{.transport = flags.transport.connection, .reconnect_attempts = 0};
+  options.reserved_port = flags.server.scheme == scheme::tcp && may_use_reserved_port();
   options.transport.connect_timeout = timeout;
   options.on_connect = [&](const connection& link) {
     result.negotiated = link.info();
@@ -95,6 +96,8 @@ void print_text(const ping_flags& flags, const ping_result& result) {
   row("round trip", fmt::format("min {:.1f} us, mean {:.1f} us, max {:.1f} us", result.least(),
                                 result.mean(), result.most()));
   row("device", link.device);
+  if (flags.server.scheme == scheme::tcp)
+    return; // It negotiates nothing.
   row("inline thresholds",
       fmt::format("send {} bytes, receive {} bytes", link.send_threshold, link.receive_threshold));
   row("credits", std::to_string(result.credits));
@@ -126,7 +129,8 @@ void print_json(const ping_flags& flags, const ping_result& result) {
 
 action declare_ping(CLI::App& app) {
   const auto flags = std::make_shared<ping_flags>();
-  add_url(app, "url", flags->server, "rdma://host[:port] or iwarp://host[:port]")->required();
+  add_url(app, "url", flags->server, "rdma://host[:port], iwarp://host[:port] or tcp://host[:port]")
+      ->required();
   app.add_option("-c,--count", flags->count, "How many calls to make")
       ->transform(whole_number(1, 1'000'000))
       ->capture_default_str();

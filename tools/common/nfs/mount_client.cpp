@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/nfs/mount_client.hpp"
 
-#include "common/nfs/xdr.hpp"
-#include "posix/descriptor.hpp"
+#include "common/network.hpp"
+#include "common/nfs/xdr_message.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <mount3.h>
 #include <rpc/pmap_prot.h>
+#include <rpcrdma/rpcrdma.hpp>
 
-#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <stdexcept>
@@ -18,61 +18,75 @@
 namespace nfs3 {
 namespace {
 
-constexpr timeval rpcbind_patience{1, 0};
-constexpr timeval mount_patience{5, 0};
+constexpr std::chrono::seconds rpcbind_patience{1};
+constexpr std::chrono::seconds mount_patience{5};
 
 bool_t xdr_nothing(XDR* /*stream*/, int* /*unused*/) { return TRUE; }
 
-/// A libtirpc client on a connection of our own: `clnt_create` cannot bound the time to connect.
+rpcrdma::url tcp_url(const rpcrdma::endpoint& host, std::uint16_t port) {
+  rpcrdma::url address;
+  address.scheme = rpcrdma::scheme::tcp;
+  address.host = host.host();
+  address.port = port;
+  return address;
+}
+
+/// A connection to one program, whose calls block.
 class tcp_client {
 public:
-  tcp_client(const rpcrdma::endpoint& host, std::uint16_t port, rpcprog_t program,
-             rpcvers_t version, timeval patience)
-      : patience_(patience) {
-    sockaddr_in6 address{}; // The port is at the same place in both families.
-    std::memcpy(&address, host.data(), host.size());
-    address.sin6_port = htons(port);
-    const auto* peer = reinterpret_cast<const sockaddr*>(&address);
-    name_ = rpcrdma::endpoint(*peer).to_string();
-
-    socket_ = rpcrdma::posix::descriptor(::socket(peer->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    ::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    if (program == MOUNT_PROGRAM && ::geteuid() == 0)
-      ::bindresvport_sa(socket_.get(), nullptr); // Only a `secure` export minds if this fails.
-    if (!socket_ || ::connect(socket_.get(), peer, host.size()) != 0)
-      throw std::system_error(errno == EINPROGRESS ? ETIMEDOUT : errno, std::generic_category(),
-                              name_);
-
-    const netbuf remote{host.size(), host.size(), &address};
-    client_.reset(::clnt_vc_create(socket_.get(), &remote, program, version, 0, 0));
-    if (!client_)
-      throw std::runtime_error(::clnt_spcreateerror(name_.c_str()));
-    if (AUTH* identity = ::authunix_create_default())
-      client_->cl_auth = identity;
+  /// Waits until it has connected.
+  tcp_client(const rpcrdma::url& server, std::uint32_t program, std::uint32_t version,
+             std::chrono::seconds patience)
+      : name_(server.to_string()), program_(program), version_(version), patience_(patience),
+        engine_(context_),
+        client_(
+            engine_, server,
+            {.transport = {.connect_timeout = patience},
+             .reconnect_attempts = 0,
+             .on_close = [this](const auto& /*link*/, const auto& why) { ended_ = why; },
+             .reserved_port = program == MOUNT_PROGRAM && rpcrdma::cli::may_use_reserved_port()}) {
+    while (!client_.connection().is_open() && !ended_)
+      engine_.run_once();
+    if (ended_)
+      throw rpcrdma::exception(ended_);
   }
 
   template <class Arguments, class Results>
-  void call(rpcproc_t procedure, xdr_routine<Arguments> encode, Arguments arguments,
+  void call(std::uint32_t procedure, xdr_routine<Arguments> routine, Arguments arguments,
             decoded<Results>& results) {
-    const clnt_stat status =
-        client_->cl_ops->cl_call(client_.get(), procedure, untyped(encode), &arguments,
-                                 untyped(results.coder()), &*results, patience_);
-    if (status != RPC_SUCCESS)
-      throw std::runtime_error(fmt::format("{}: {}", name_, ::clnt_sperrno(status)));
+    rpcrdma::message request = client_.start_call(program_, version_, procedure,
+                                                  {rpcrdma::wire::auth_flavor::sys, credential_});
+    encode(request, routine, arguments);
+    const rpcrdma::reply answer = exchange(std::move(request));
+    if (!answer.header().succeeded())
+      throw std::runtime_error(fmt::format("{} answered \"{}\"", name_, describe(answer.header())));
+    if (!decoder(answer.results()).decode(results))
+      throw std::runtime_error(name_ + ": the server's reply is malformed");
   }
 
 private:
-  struct destroy {
-    void operator()(CLIENT* client) const noexcept {
-      auth_destroy(client->cl_auth);
-      clnt_destroy(client);
-    }
-  };
+  rpcrdma::reply exchange(rpcrdma::message request) {
+    std::optional<std::pair<rpcrdma::error, rpcrdma::reply>> outcome;
+    client_.call(std::move(request), {.timeout = patience_},
+                 [&](const rpcrdma::error& failure, rpcrdma::reply answer) {
+                   outcome.emplace(failure, std::move(answer));
+                 });
+    while (!outcome)
+      engine_.run_once();
+    if (outcome->first)
+      throw rpcrdma::exception(outcome->first);
+    return std::move(outcome->second);
+  }
 
-  timeval patience_;
   std::string name_;
-  rpcrdma::posix::descriptor socket_;
-  std::unique_ptr<CLIENT, destroy> client_;
+  std::uint32_t program_;
+  std::uint32_t version_;
+  std::chrono::seconds patience_;
+  std::vector<std::byte> credential_ = own_auth_sys();
+  rpcrdma::error ended_;
+  rpcrdma::context context_;
+  rpcrdma::engine engine_;
+  rpcrdma::client client_;
 };
 
 /// The port in a universal address, which ends in ".high.low" (RFC 5665, section 5.2.3), or 0.
@@ -93,14 +107,14 @@ std::uint16_t registered_port(const rpcrdma::endpoint& host) {
   try {
     if (host.data()->sa_family == AF_INET) {
       decoded<u_int> port(xdr_u_int);
-      tcp_client(host, PMAPPORT, PMAPPROG, PMAPVERS, rpcbind_patience)
+      tcp_client(tcp_url(host, PMAPPORT), PMAPPROG, PMAPVERS, rpcbind_patience)
           .call(PMAPPROC_GETPORT, xdr_pmap, pmap{MOUNT_PROGRAM, MOUNT_V3, IPPROTO_TCP, 0}, port);
       return static_cast<std::uint16_t>(*port);
     }
     std::string netid = "tcp6";
     std::string none;
     decoded<mountname> address(xdr_mountname); // Any short string.
-    tcp_client(host, PMAPPORT, RPCBPROG, RPCBVERS, rpcbind_patience)
+    tcp_client(tcp_url(host, PMAPPORT), RPCBPROG, RPCBVERS, rpcbind_patience)
         .call(RPCBPROC_GETADDR, xdr_rpcb,
               rpcb{MOUNT_PROGRAM, MOUNT_V3, netid.data(), none.data(), none.data()}, address);
     return universal_port(*address);
@@ -117,7 +131,7 @@ tcp_client connect_mount_service(const rpcrdma::url& server, std::optional<std::
       ports.insert(ports.begin(), port);
     for (const std::uint16_t port : ports) {
       try {
-        return {host, port, MOUNT_PROGRAM, MOUNT_V3, mount_patience};
+        return {tcp_url(host, port), MOUNT_PROGRAM, MOUNT_V3, mount_patience};
       } catch (const std::runtime_error& failure) {
         failures.emplace_back(failure.what());
       }
@@ -153,6 +167,16 @@ std::string refusal(mountstat3 status) {
 }
 
 } // namespace
+
+std::vector<std::byte> own_auth_sys() {
+  AUTH* made = ::authunix_create_default();
+  if (made == nullptr)
+    throw std::runtime_error("cannot make an AUTH_SYS credential");
+  const auto body = std::as_bytes(std::span(made->ah_cred.oa_base, made->ah_cred.oa_length));
+  std::vector<std::byte> copy(body.begin(), body.end());
+  auth_destroy(made);
+  return copy;
+}
 
 file_handle mount_export(const rpcrdma::url& server, const std::string& path,
                          std::optional<std::uint16_t> mount_port) {

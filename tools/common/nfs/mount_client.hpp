@@ -2,8 +2,7 @@
 #pragma once
 
 // The client side of MOUNT version 3, on TCP. Every function blocks, for a few seconds at most per
-// exchange, and throws `std::runtime_error` with a line that names the cause. libtirpc writes to
-// the socket, so a program that calls these ignores SIGPIPE.
+// exchange, and throws `std::runtime_error` with a line that names the cause.
 
 #include <rpcrdma/address.hpp>
 
@@ -24,6 +23,9 @@ struct mount_point {
   std::string path;               ///< What was mounted.
   std::vector<std::string> below; ///< The names that lead from there to the path asked for.
 };
+
+/// The body of an AUTH_SYS credential for this process's user.
+std::vector<std::byte> own_auth_sys();
 
 /// The root handle of the export `path` on the host of `server`. With no `mount_port` it asks that
 /// host's rpcbind, then tries 20048.

@@ -58,7 +58,7 @@ bool run::has_news() const {
 }
 
 void run::take_in() {
-  suite_->mounts->poll();
+  suite_->mounts->engine().poll();
   while (has_news()) {
     if (suite_->tester->has_connect_request() && peers_.size() < most_connections) {
       if (peers_.empty() && !command_)

@@ -4,14 +4,16 @@
 // One run of the workload, against a fresh export and on connections of its own. A case takes the
 // calls that it wants, and answers them in its own way. The others are answered plainly.
 
+#include "common/nfs/mount_server.hpp"
 #include "conform/client/exchange.hpp"
-#include "conform/client/mount_service.hpp"
 #include "conform/client/workload.hpp"
 #include "conform/harness.hpp"
 
 #include <set>
 
 namespace rpcrdma::conform::client_mode {
+
+inline constexpr const char* export_path = "/conform";
 
 /// RFC 8797's message.
 [[nodiscard]] bytes advertise(std::size_t send_size, std::size_t receive_size,
@@ -35,7 +37,7 @@ struct baseline {
 /// What outlasts a run.
 struct suite_state {
   harness* tester = nullptr;
-  mount_service* mounts = nullptr;
+  nfs3::mount_server* mounts = nullptr;
   std::string command{}; ///< Empty if the user runs the workload.
   std::vector<std::string> variables{};
   duration run_limit{};

@@ -6,6 +6,7 @@
 #include "conform/client/cases.hpp"
 
 #include <fmt/format.h>
+#include <mount3.h>
 
 #include <algorithm>
 #include <ctime>
@@ -80,6 +81,14 @@ Waiting up to {8:g} s for a client (--wait).
       runs, runs == 1 ? "" : "s", export_path,
       place.is_wildcard ? "\nPut this host's address in place of " + place.address.host + "." : "",
       place.mount_options(), place.source(), place.mount_port, place.address.to_string(), wait);
+}
+
+nfs3::mount_answer mount_memory_export(std::string_view path, const request& /*call*/) {
+  if ((std::filesystem::path("/") / path / "").lexically_normal().parent_path() != export_path)
+    return {MNT3ERR_NOENT};
+  std::array<std::byte, sizeof root_id> root{};
+  wire::store64(root.data(), root_id);
+  return {.root = to_text(root)};
 }
 
 duration from_seconds(double time) {
@@ -186,8 +195,9 @@ int run_suite(const settings& chosen) {
   catch_interrupts();
   harness tester(chosen.connections);
   const url listening = tester.listen(chosen.listen, admits);
-  mount_service mounts(listening.resolve().front(), chosen.mount_port, admits);
-  const server_address place(listening, mounts.port());
+  nfs3::mount_server mounts({export_path, admits, mount_memory_export},
+                            {listening.resolve().front()}, chosen.mount_port);
+  const server_address place(listening, mounts.addresses().front().port);
 
   // With --json, standard output holds nothing else.
   std::FILE* console = chosen.report.json ? stderr : stdout;

@@ -37,16 +37,6 @@ std::string status_text(std::uint32_t status) {
   }
 }
 
-std::vector<std::byte> own_auth_sys() {
-  AUTH* made = ::authunix_create_default();
-  if (made == nullptr)
-    throw std::runtime_error("cannot make an AUTH_SYS credential");
-  const auto body = std::as_bytes(std::span(made->ah_cred.oa_base, made->ah_cred.oa_length));
-  std::vector<std::byte> copy(body.begin(), body.end());
-  auth_destroy(made);
-  return copy;
-}
-
 rpcrdma::client_options with_nfs_binding(rpcrdma::connection_options options) {
   options.binding = rpcrdma::nfs_binding();
   return {.transport = std::move(options)};

@@ -27,6 +27,7 @@ struct settings {
   std::uint16_t mount_port = nfs3::default_mount_port;
   bool stats = false;
   bool read_only = false;
+  bool insecure = false;
   bool no_root_squash = false;
   cli::admission_flags admission;
   cli::transport_flags transport;
@@ -52,7 +53,8 @@ nfs3::export_rules rules_of(const settings& chosen) {
                              "CAP_SETGID, and that user in the server's user namespace");
   return {.allowed = chosen.admission.allowed,
           .squash_root = !chosen.no_root_squash,
-          .read_only = chosen.read_only};
+          .read_only = chosen.read_only,
+          .any_port = chosen.insecure};
 }
 
 int run_server(const settings& chosen) {
@@ -93,8 +95,8 @@ int run_server(const settings& chosen) {
   const nfs3::mount_service mounts(tree, rules, chosen.directory, hosts, chosen.mount_port);
 
   if (chosen.mount_port == 0)
-    for (const rpcrdma::endpoint& address : mounts.addresses())
-      cli::print_line("mount service on tcp://" + address.to_string());
+    for (const rpcrdma::url& address : mounts.addresses())
+      cli::print_line("mount service on " + address.to_string());
   for (const rpcrdma::server& server : servers)
     cli::announce(server.address());
   engines.run();
@@ -116,7 +118,7 @@ int main(int argc, char** argv) {
         ->type_name("DIR")
         ->required();
     cli::add_urls(app, "--listen", chosen.addresses,
-                  "Where to serve: rdma://HOST[:PORT] or iwarp://HOST[:PORT]; may be repeated")
+                  "Where to serve: rdma://, iwarp:// or tcp://HOST[:PORT]; may be repeated")
         ->required();
     app.add_option("--mount-port", chosen.mount_port,
                    "The TCP port of MOUNT, at each listen address; 0 picks one and prints it")
@@ -124,6 +126,8 @@ int main(int argc, char** argv) {
         ->type_name("PORT")
         ->capture_default_str();
     cli::add_admission_flags(app, chosen.admission);
+    app.add_flag("--insecure", chosen.insecure,
+                 "Serve tcp:// clients from any source port, not only from those below 1024");
     app.add_flag("--read-only", chosen.read_only, "Refuse every call that would change a file");
     app.add_flag("--no-root-squash", chosen.no_root_squash,
                  "Let a client's root act as root, and not as user 65534");
@@ -134,7 +138,7 @@ int main(int argc, char** argv) {
   };
   return cli::run(
       "nfs3_server",
-      "Serves one directory by NFS version 3 over RDMA.\n\n"
+      "Serves one directory by NFS version 3, over RDMA or TCP.\n\n"
       "Run by root, it acts as each call's user, with root squashed to 65534. A client\n"
       "on this host acts only as the user who runs it, unless that is root.\n"
       "Run by another user, it acts as that user, and refuses other local users.\n",

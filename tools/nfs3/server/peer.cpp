@@ -3,8 +3,10 @@
 
 #include "common/console.hpp"
 #include "nfs3/server/local_peers.hpp"
+#include "nfs3/server/status.hpp"
 
 #include <fmt/format.h>
+#include <netinet/in.h>
 
 #include <algorithm>
 
@@ -21,6 +23,13 @@ identity without_root(identity user) {
 }
 
 } // namespace
+
+void peer::require_reserved_port() const {
+  if (transport_ != rpcrdma::scheme::tcp || rules_.any_port || address_.port() < IPPORT_RESERVED)
+    return;
+  rpcrdma::cli::say_refused(address_, "its port is not below 1024, and there is no --insecure");
+  throw failure(NFS3ERR_PERM);
+}
 
 std::optional<identity> peer::act_for(const identity& claimed) {
   {

@@ -22,6 +22,7 @@ struct export_rules {
   rpcrdma::cli::allow_list allowed;
   bool squash_root = true;
   bool read_only = false;
+  bool any_port = false; ///< Like the kernel's `insecure`.
 };
 
 class peer {
@@ -31,6 +32,10 @@ public:
        const rpcrdma::endpoint& local)
       : rules_(rules), transport_(transport), address_(address), local_(local) {}
 
+  /// Only root can send from a reserved TCP port, so only a call from one shows that its host
+  /// vouches for the user. Throws `failure` for any other, as the kernel's server does. RDMA has no
+  /// such ports.
+  void require_reserved_port() const;
   /// Makes this thread act for the user of a call that claims to be `claimed`, and returns who that
   /// is. Empty if the call has to be refused. Throws `failure` if it cannot tell just now.
   [[nodiscard]] std::optional<identity> act_for(const identity& claimed);

@@ -152,6 +152,7 @@ void service::run_call(rpcrdma::request incoming) {
   call c{&state_, std::move(incoming), {}, arguments};
   try {
     const auto from = std::static_pointer_cast<peer>(c.request.connection().user_data());
+    from->require_reserved_port();
     const std::optional<identity> caller = from->act_for(*identity::claimed_by(header.credential));
     if (!caller) {
       c.request.reply(rpcrdma::message(
