@@ -13,6 +13,8 @@ struct access {
   }
   /// Null for lent memory.
   static region* owner(const buffer& memory) noexcept { return memory.owner_; }
+  /// For a buffer that owns nothing.
+  static void resize(buffer& lent, std::size_t size) noexcept { lent.size_ = size; }
 
   static auto& state(auto& context) noexcept { return context.state_; }
   static auto& loop(auto& engine) noexcept { return *engine.loop_; }

@@ -176,7 +176,7 @@ std::size_t call_chunks::revoke(fabric::queue_pair& queues, fabric::completion& 
 void call_chunks::hand_over(event_loop& loop, message_body& reply) const {
   auto next = std::ranges::find(exposures_, role::write, &exposure::list);
   for (const std::size_t size : write_sizes_) {
-    placed_chunk& chunk = reply.placed.emplace_back();
+    placed_chunk& chunk = reply.add_placed();
     if (size == 0)
       continue;
     chunk = {next->memory.slice(0, next->returned), true};

@@ -34,7 +34,7 @@ call_table::call_table(event_loop& loop, const connection_options& options,
 
 // Taking a call.
 
-void call_table::add_spare() {
+[[gnu::noinline]] void call_table::add_spare() {
   if (calls_.size() == call_index_limit)
     throw std::length_error("too many calls are waiting");
   spare_ = &calls_.emplace_back();
@@ -47,31 +47,14 @@ pending_call& call_table::new_call() {
   pending_call& call = *std::exchange(spare_, spare_->next);
   call.id = call_id{static_cast<std::uint64_t>(call.id) + call_index_limit};
   call.times_sent = 0;
-  call.deadline = never;
+  call.started = never;
   return call;
 }
 
-call_id call_table::submit(message&& call, const call_options& options, reply_handler&& on_reply) {
-  pending_call& added = new_call();
-  std::swap(access::body(added.body), access::body(call));
-  added.repeatable = options.repeatable;
-  added.urgent = options.urgent;
-  if (loop_->in_pass()) [[likely]] {
-    added.timeout = options.timeout;
-    without_deadline_.push_back(&added);
-  } else {
-    set_deadline(added, after(loop_->now(), options.timeout));
-  }
-
-  if (added.prepare(options, *options_)) [[likely]]
-    send_or_queue(added);
-  else
-    complete_later(added);
-  if (loop_->in_pass()) [[likely]]
-    deadline_setting_.schedule(); // Behind the task that posts the Send.
-  // Last, since the caller has only just written it, and reading it sooner would stall.
-  added.on_reply = std::move(on_reply);
-  return added.id;
+[[gnu::noinline]] call_id call_table::submit_unsent(message&& call, const call_options& options,
+                                                    reply_handler&& on_reply) {
+  return submit_to([](pending_call&) { return false; }, std::move(call), options,
+                   std::move(on_reply));
 }
 
 // Sending.
@@ -81,18 +64,12 @@ void call_table::attach(call_sender& sender) noexcept {
   send_queued();
 }
 
-void call_table::send_or_queue(pending_call& call) noexcept {
-  call.state = call_state::queued;
-  const bool is_first = queued_.empty();
-  if (is_first && sender_ != nullptr)
-    loop_->guard([&] { std::ignore = sender_->send(call); });
-  if (call.state != call_state::queued) [[likely]]
-    return;
+[[gnu::noinline]] void call_table::enqueue(pending_call& call, bool was_offered) noexcept {
   if (call.urgent)
     queued_.push_front(call);
   else
     queued_.push_back(call);
-  if (!is_first)
+  if (!was_offered)
     send_queued();
 }
 
@@ -107,20 +84,24 @@ void call_table::send_or_queue(pending_call& call) noexcept {
 bool call_table::fail_if_duplicate(pending_call& call) {
   if (by_xid_.find(call.xid) == nullptr) [[likely]]
     return false;
-  fail(call, {errc::duplicate_xid, "another call with this XID still awaits its reply"});
+  fail_duplicate(call);
   return true;
 }
 
-void call_table::fail_early_callback(pending_call& call) {
+[[gnu::cold, gnu::noinline]] void call_table::fail_duplicate(pending_call& call) {
+  fail(call, {errc::duplicate_xid, "another call with this XID still awaits its reply"});
+}
+
+[[gnu::cold, gnu::noinline]] void call_table::fail_early_callback(pending_call& call) {
   fail(call, {errc::no_backchannel, "the client has not called yet, so it cannot be ready"});
 }
 
 void call_table::mark_sent(pending_call& call) noexcept {
-  loop_->count(stat::calls_sent);
-  if (call.times_sent++ != 0)
-    loop_->count(stat::calls_repeated);
-  call.state = call_state::awaiting_reply;
   by_xid_.insert(call);
+  call.state = call_state::awaiting_reply;
+  if (call.times_sent++ != 0) [[unlikely]]
+    loop_->count(stat::calls_repeated);
+  loop_->count(stat::calls_sent);
 }
 
 std::size_t call_table::queued_pool_bytes(pending_call& first) {
@@ -154,20 +135,34 @@ void call_table::repeat_or_fail(intrusive_list<pending_call>& unanswered, const 
 
 // Completing.
 
-void call_table::complete(pending_call& call) {
-  call.unlink();
-  call.state = call_state::finished;
+[[gnu::noinline]] void call_table::complete(pending_call& call) {
   if (call.failure) [[unlikely]]
     describe_failure(call);
   loop_->count(call.failure ? stat::calls_failed : stat::replies_received);
-  call.drop_memory();
-
-  // The handler runs where it lies, so the entry becomes a spare only afterwards.
-  if (reply answer = std::move(call.answer); call.on_reply) [[likely]]
-    loop_->guard([&] { call.on_reply(call.failure, std::move(answer)); });
-  call.on_reply.reset();
+  call.body = {};
+  run_handler(call, reply(std::move(call.answer)));
   if (call.failure) [[unlikely]]
     call.failure = {};
+}
+
+void call_table::complete_plainly(pending_call& call, std::span<const std::byte> whole) {
+  reply answer;
+  message_body* body = access::body(answer.body()) =
+      std::exchange(access::body(call.body), nullptr);
+  copy_message_bytes(body->resize_flat(whole.size()), whole.data(), whole.size());
+  loop_->count(stat::replies_received);
+  run_handler(call, std::move(answer));
+}
+
+/// The handler runs where it lies, so the entry becomes a spare only afterwards.
+void call_table::run_handler(pending_call& call, reply&& answer) {
+  call.unlink();
+  call.state = call_state::finished;
+  if (call.has_bounds)
+    call.forget_bounds();
+  if (call.on_reply) [[likely]]
+    loop_->guard([&] { call.on_reply(call.failure, std::move(answer)); });
+  call.on_reply.reset();
   call.state = call_state::spare;
   call.next = std::exchange(spare_, &call);
 }
@@ -227,17 +222,25 @@ void call_table::give_up(pending_call& call, errc why) {
     sender_->give_up(call, why);
 }
 
-void call_table::set_deadline(pending_call& call, time_point when) {
-  call.deadline = when;
-  if (when < deadlines_.expiry())
-    deadlines_.set(when);
+[[gnu::noinline]] void call_table::start_clock(pending_call& call) {
+  call.started = loop_->now();
+  expire_by(after(call.started, call.timeout));
 }
 
 void call_table::set_new_deadlines() {
   const time_point now = loop_->now();
-  for (pending_call* call : without_deadline_) // One that has ended meanwhile takes no harm.
-    set_deadline(*call, after(now, call->timeout));
+  auto shortest = std::chrono::nanoseconds::max();
+  for (pending_call* call : without_deadline_) { // One that has ended meanwhile takes no harm.
+    call->started = now;
+    shortest = std::min(shortest, call->timeout);
+  }
   without_deadline_.clear();
+  expire_by(after(now, shortest));
+}
+
+void call_table::expire_by(time_point deadline) {
+  if (deadline < deadlines_.expiry())
+    deadlines_.set(deadline);
 }
 
 void call_table::expire_calls() {
@@ -246,10 +249,11 @@ void call_table::expire_calls() {
   for (pending_call& call : calls_) {
     if (call.state == call_state::spare)
       continue;
-    if (call.deadline <= now)
+    const time_point deadline = after(call.started, call.timeout);
+    if (deadline <= now)
       give_up(call, errc::timed_out);
     else
-      next = std::min(next, call.deadline);
+      next = std::min(next, deadline);
   }
   deadlines_.set(std::max(next, now + deadline_granularity));
   send_queued();

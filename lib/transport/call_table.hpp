@@ -35,6 +35,9 @@ struct sender_rules {
 /// `repeat_or_fail`. It must not do so while the peer can still reach the call's memory.
 class call_sender {
 public:
+  /// `call_table::submit`. Each kind of sender has its own copy of that, by `submit_to`, so that a
+  /// small call is one function with no virtual call in it.
+  virtual call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) = 0;
   /// Returns true if it has sent the call, or failed it. Otherwise the call has to wait, and the
   /// sender calls `send_queued` when it can go on.
   [[nodiscard]] virtual bool send(pending_call& call) = 0;
@@ -57,7 +60,11 @@ public:
 
   // For the table's owner.
 
-  call_id submit(message&& call, const call_options& options, reply_handler&& on_reply);
+  call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) {
+    if (sender_ != nullptr) [[likely]]
+      return sender_->submit(std::move(call), options, std::move(on_reply));
+    return submit_unsent(std::move(call), options, std::move(on_reply));
+  }
   void cancel(call_id id);
   [[nodiscard]] bool has_queued() const noexcept { return !queued_.empty(); }
   void fail_queued(const error& cause);
@@ -66,6 +73,9 @@ public:
 
   // For its sender.
 
+  /// `send` is the sender's, and is tried unless other calls are queued.
+  call_id submit_to(auto&& send, message&& call, const call_options& options,
+                    reply_handler&& on_reply);
   void attach(call_sender& sender) noexcept;
   void detach() noexcept { sender_ = nullptr; }
   /// Offers the sender the queued calls, in order, until it takes no more.
@@ -92,7 +102,10 @@ public:
 
   /// Runs the handler now, with the call's `failure` or else its `answer`.
   void complete(pending_call& call);
-  /// The same at the end of the pass: for wherever the application's code may be on the stack.
+  /// The same for a reply of which `is_plain_reply` holds, to a call with no chunks. The call has
+  /// no more use for its own message, so the reply takes that over.
+  void complete_plainly(pending_call& call, std::span<const std::byte> whole);
+  /// `complete` at the end of the pass: for wherever the application's code may be on the stack.
   void complete_later(pending_call& call);
   void fail(pending_call& call, const error& cause);
   /// The connection of these sent calls has ended. Those that may be repeated go to the head of the
@@ -103,12 +116,16 @@ private:
   [[nodiscard]] pending_call& new_call();
   void add_spare();
   void offer_queue() noexcept;
-  void send_or_queue(pending_call& call) noexcept;
+  call_id submit_unsent(message&& call, const call_options& options, reply_handler&& on_reply);
+  void enqueue(pending_call& call, bool was_offered) noexcept;
+  void run_handler(pending_call& call, reply&& answer);
+  void fail_duplicate(pending_call& call);
   void describe_failure(pending_call& call);
 
   void give_up(pending_call& call, errc why);
-  void set_deadline(pending_call& call, time_point when);
+  void start_clock(pending_call& call);
   void set_new_deadlines();
+  void expire_by(time_point deadline);
   void expire_calls();
 
   event_loop* loop_;
@@ -131,5 +148,35 @@ private:
   task due_handlers_;
   timer due_handlers_retry_;
 };
+
+inline call_id call_table::submit_to(auto&& send, message&& call, const call_options& options,
+                                     reply_handler&& on_reply) {
+  pending_call& added = new_call();
+  access::body(added.body) = std::exchange(access::body(call), nullptr);
+  added.repeatable = options.repeatable;
+  added.urgent = options.urgent;
+  added.timeout = options.timeout;
+  if (loop_->in_pass()) [[likely]]
+    without_deadline_.push_back(&added);
+  else
+    start_clock(added);
+
+  if (added.prepare(options, *options_)) [[likely]] {
+    added.state = call_state::queued;
+    const bool is_first = queued_.empty();
+    if (is_first) [[likely]]
+      loop_->guard([&] { std::ignore = send(added); });
+    if (added.state == call_state::queued) [[unlikely]]
+      enqueue(added, is_first);
+  } else {
+    complete_later(added);
+  }
+  if (!without_deadline_.empty()) [[likely]]
+    deadline_setting_.schedule(); // Behind the task that posts the Send.
+  // Last, since the caller has only just written it, and reading it sooner would stall. A spare's
+  // handler is empty, so there is none to destroy.
+  std::construct_at(&added.on_reply, std::move(on_reply));
+  return added.id;
+}
 
 } // namespace rpcrdma::detail

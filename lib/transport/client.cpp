@@ -79,8 +79,8 @@ public:
     return submit_unconnected(std::move(call), options, std::move(on_reply));
   }
 
-  call_id submit_unconnected(message&& call, const call_options& options,
-                             reply_handler&& on_reply) {
+  [[gnu::noinline]] call_id submit_unconnected(message&& call, const call_options& options,
+                                               reply_handler&& on_reply) {
     if (!calls_ || self_)
       throw exception(errc::closed, "cannot call: " + ended_.detail());
     const call_id id = calls_->submit(std::move(call), options, std::move(on_reply));
@@ -251,8 +251,7 @@ client::~client() { connector_->destroy(); }
   return detail::start_with_credential({xid, program, version, procedure, credential});
 }
 
-[[gnu::flatten]] call_id client::call(message rpc_call, const call_options& options,
-                                      reply_handler on_reply) {
+call_id client::call(message rpc_call, const call_options& options, reply_handler on_reply) {
   return connector_->submit(std::move(rpc_call), options, std::move(on_reply));
 }
 

@@ -9,8 +9,6 @@
 namespace rpcrdma {
 namespace {
 
-constexpr std::size_t first_storage = 512;
-constexpr std::size_t most_storage_kept = std::size_t{64} * 1024;
 constexpr std::array<std::byte, 3> round_up_zeros{};
 
 /// Messages only ever read what they are lent.
@@ -23,13 +21,13 @@ void require_range(const message& whole, std::size_t offset, std::size_t length)
     throw std::out_of_range("the range reaches past the end of the message");
 }
 
-[[gnu::noinline]] void drop_buffers(detail::message_body& body) noexcept {
-  body.parts.clear();
-  body.placed.clear();
-  if (body.capacity > most_storage_kept) {
-    body.storage.reset();
-    body.capacity = 0;
+[[gnu::noinline, gnu::flatten]] void release_in_full(detail::message_body& body) noexcept {
+  if (body.capacity > detail::message_body::most_capacity_kept) {
+    delete &body;
+    return;
   }
+  body.make_spare();
+  detail::recycler<detail::message_body>::give(&body);
 }
 
 void start_with_header(message& empty, const auto& header) {
@@ -44,7 +42,21 @@ namespace detail {
 
 void throw_error(errc code, const char* detail) { throw exception(code, detail); }
 
+message_body::message_body() // NOLINTNEXTLINE(*-avoid-c-arrays)
+    : storage(std::make_unique_for_overwrite<std::byte[]>(least_capacity)),
+      parts{{buffer::lend({storage.get(), 0}), true}} {}
+
+void message_body::make_spare() noexcept {
+  parts.clear();
+  parts.push_back({buffer::lend({storage.get(), 0}), true}); // It has had room since the start.
+  items.clear();
+  placed.clear();
+  shared = next_placed = 0;
+  is_flat = true;
+}
+
 [[gnu::noinline]] std::span<std::byte> message_body::extend_further(std::size_t length) {
+  const std::size_t stored = size - shared;
   if (length > capacity - stored)
     grow(length);
   const std::span<std::byte> added(storage.get() + stored, length);
@@ -55,7 +67,6 @@ void throw_error(errc code, const char* detail) { throw exception(code, detail);
     *last = buffer::lend({last->data(), last->size() + length});
   else
     parts.push_back({buffer::lend(added), true});
-  stored += length;
   size += length;
   return added;
 }
@@ -63,7 +74,8 @@ void throw_error(errc code, const char* detail) { throw exception(code, detail);
 void message_body::grow(std::size_t more) {
   if (more > std::numeric_limits<std::uint32_t>::max())
     throw std::length_error("an RPC message cannot be that long");
-  const std::size_t larger = std::max({first_storage, 2 * capacity, stored + more});
+  const std::size_t stored = size - shared;
+  const std::size_t larger = std::max(2 * capacity, stored + more);
   // NOLINTNEXTLINE(*-avoid-c-arrays)
   auto moved = std::make_unique_for_overwrite<std::byte[]>(larger);
   std::copy_n(storage.get(), stored, moved.get());
@@ -73,11 +85,13 @@ void message_body::grow(std::size_t more) {
           buffer::lend({moved.get() + (each.bytes.data() - storage.get()), each.bytes.size()});
   storage = std::move(moved);
   capacity = larger;
+  is_flat = is_flat && capacity <= most_capacity_kept;
 }
 
 void message_body::insert(std::size_t offset, buffer content) {
   if (content.empty())
     return;
+  is_flat = false;
   // Searching from the end keeps a run of insertions, which go in order, linear.
   auto at = parts.end();
   std::size_t start = size;
@@ -92,6 +106,7 @@ void message_body::insert(std::size_t offset, buffer content) {
 
   const std::size_t pad = wire::padded(content.size()) - content.size();
   size += content.size() + pad;
+  shared += content.size() + pad;
   at = parts.insert(at, {std::move(content), false});
   if (pad != 0)
     parts.insert(at + 1, {lend_const(std::span(round_up_zeros).first(pad)), false});
@@ -103,7 +118,10 @@ message::message(const message& other) : message() {
   if (other.body_ == nullptr)
     return;
   append(other, 0, other.size());
-  detail::body_of(*this).items = other.body_->items;
+  if (other.body_->is_flat)
+    return;
+  detail::body_of(*this).is_flat = false;
+  body_->items = other.body_->items;
   body_->placed = other.body_->placed;
   body_->next_placed = other.body_->next_placed;
 }
@@ -113,21 +131,15 @@ message::message(const wire::call_header& header) : message() { start_with_heade
 message::message(const wire::reply_header& header) : message() { start_with_header(*this, header); }
 
 [[gnu::flatten]] void message::release() noexcept {
-  detail::message_body& body = *body_;
-  if (body.is_self_contained() && body.capacity <= most_storage_kept)
-    body.parts.pop_back();
+  if (body_->is_flat) [[likely]]
+    detail::recycler<detail::message_body>::give(body_);
   else
-    drop_buffers(body);
-  body.items.clear();
-  body.size = body.stored = body.next_placed = 0;
-  detail::recycler<detail::message_body>::give(&body);
+    release_in_full(*body_);
 }
 
-std::span<std::byte> message::extend(std::size_t length) {
-  return detail::body_of(*this).extend(length);
-}
+std::span<std::byte> message::extend(std::size_t length) { return detail::extend(*this, length); }
 
-void message::append(std::span<const std::byte> bytes) { detail::body_of(*this).append(bytes); }
+void message::append(std::span<const std::byte> bytes) { detail::append(*this, bytes); }
 
 void message::append(buffer payload) { detail::body_of(*this).share(std::move(payload)); }
 
@@ -154,22 +166,23 @@ void message::append_placeable(buffer payload) {
   append_u32(static_cast<std::uint32_t>(length));
   const std::size_t offset = size();
   append(std::move(payload));
-  append(std::span(round_up_zeros).first(wire::padded(length) - length));
+  if (length % 4 != 0)
+    std::ranges::fill(extend(wire::padded(length) - length), std::byte{0});
   mark(offset, length);
 }
 
 void message::mark(std::size_t offset, std::size_t length) {
   require_range(*this, offset, length);
   require_range(*this, offset, wire::padded(length));
-  auto& items = detail::body_of(*this).items;
+  const auto& items = detail::body_of(*this).items;
   if (offset % 4 != 0 || offset == 0 || (!items.empty() && offset < items.back().padded_end()))
     throw exception(errc::bad_message, "marks have to be 4-aligned, in order, and apart");
-  items.push_back({offset, length, false});
+  body_->add_item({offset, length, false});
 }
 
 void message::mark_absent() {
-  auto& items = detail::body_of(*this).items;
-  items.push_back({items.empty() ? 0 : items.back().padded_end(), 0, true});
+  const auto& items = detail::body_of(*this).items;
+  body_->add_item({items.empty() ? 0 : items.back().padded_end(), 0, true});
 }
 
 std::size_t message::size() const noexcept { return body_ != nullptr ? body_->size : 0; }

@@ -44,61 +44,72 @@ struct placed_chunk {
 };
 
 /// What a `message` points at. Bodies are recycled, so their vectors and storage stay grown.
+///
+/// Most messages are *flat*: one part, which is the start of `storage`, with no marks and no other
+/// memory. A spare body is flat too, with a length that means nothing. So a flat message is made
+/// and dropped in a few instructions.
 struct message_body {
+  static constexpr std::size_t least_capacity = 512;
+  /// A body whose storage has grown past this is not flat, and is not recycled.
+  static constexpr std::size_t most_capacity_kept = std::size_t{64} * 1024;
+
   struct part {
     buffer bytes;
     bool own = false; ///< It lies in `storage`.
   };
 
-  std::vector<part> parts; ///< None is empty.
-  std::size_t size = 0;
-  std::vector<item> items;
+  message_body();
 
-  std::vector<placed_chunk> placed; ///< Of a received reply.
+  bool is_flat = true; ///< If it is false, nothing follows from that.
+  std::size_t size = 0;
+  std::unique_ptr<std::byte[]> storage; // NOLINT(*-avoid-c-arrays): a vector would zero it.
+  std::size_t capacity = least_capacity;
+  message_body* next_spare = nullptr;
+  std::vector<part> parts; ///< None is empty.
+
+  std::size_t shared = 0;           ///< How much of `size` does not lie in `storage`.
+  std::vector<item> items;          ///< It grows by `add_item`.
+  std::vector<placed_chunk> placed; ///< Of a received reply. It grows by `add_placed`.
   std::size_t next_placed = 0;
 
-  std::unique_ptr<std::byte[]> storage; // NOLINT(*-avoid-c-arrays): a vector would zero it.
-  std::size_t capacity = 0;
-  std::size_t stored = 0; ///< How much of `size` lies in `storage`.
-  message_body* next_spare = nullptr;
+  /// Gives a flat body a new length, from 1 to `capacity`. Returns its first byte.
+  std::byte* resize_flat(std::size_t length) noexcept {
+    size = length;
+    access::resize(parts.front().bytes, length);
+    return storage.get();
+  }
+  /// Makes a spare body an empty message.
+  void make_empty() noexcept {
+    is_flat = false;
+    parts.clear();
+    size = 0;
+  }
+  /// Makes a body that is not flat a spare.
+  void make_spare() noexcept;
 
   std::span<std::byte> extend(std::size_t length) {
-    if (size != 0 || length == 0 || length > capacity || parts.capacity() == 0)
+    if (!is_flat || length > capacity - size)
       return extend_further(length);
-    // The first bytes of a recycled body: nothing grows, and nothing joins.
-    const std::span<std::byte> added(storage.get(), length);
-    parts.push_back({buffer::lend(added), true});
-    stored = size = length;
-    return added;
-  }
-
-  void append(std::span<const std::byte> bytes) {
-    if (!bytes.empty())
-      copy_message_bytes(extend(bytes.size()).data(), bytes.data(), bytes.size());
+    const std::size_t before = size;
+    return {resize_flat(before + length) + before, length};
   }
 
   void share(buffer bytes) {
     if (bytes.empty())
       return;
+    is_flat = false;
     parts.push_back({std::move(bytes), false});
     size += parts.back().bytes.size();
+    shared += parts.back().bytes.size();
   }
 
-  /// It is one part, in its own storage, and holds no other memory.
-  [[nodiscard]] bool is_self_contained() const noexcept {
-    return size == stored && size != 0 && placed.empty();
+  void add_item(const item& added) {
+    is_flat = false;
+    items.push_back(added);
   }
-
-  /// Replaces the whole message with `bytes`, which are not empty, if that needs no other memory.
-  [[nodiscard]] bool overwrite(std::span<const std::byte> bytes) noexcept {
-    if (!is_self_contained() || bytes.size() > capacity)
-      return false;
-    items.clear();
-    std::byte* start = storage.get();
-    std::construct_at(&parts.front().bytes, buffer::lend({start, bytes.size()}));
-    stored = size = bytes.size();
-    copy_message_bytes(start, bytes.data(), bytes.size());
-    return true;
+  placed_chunk& add_placed() {
+    is_flat = false;
+    return placed.emplace_back();
   }
 
   /// Puts an item's content and its round-up into the stream at `offset`, with no copy.
@@ -128,8 +139,8 @@ struct message_body {
 
   /// Copies the whole of a message that is not empty, to memory outside it.
   void copy_all(std::byte* to) const noexcept {
-    if (const buffer& first = parts.front().bytes; first.size() == size)
-      copy_message_bytes(to, first.data(), size);
+    if (is_flat) [[likely]]
+      copy_message_bytes(to, storage.get(), size);
     else
       copy(0, size, to);
   }
@@ -151,9 +162,29 @@ private:
 /// Gives an empty message its body.
 inline message_body& body_of(message& handle) {
   message_body*& body = access::body(handle);
-  if (body == nullptr)
+  if (body == nullptr) [[unlikely]] {
     body = recycler<message_body>::take();
+    body->make_empty();
+  }
   return *body;
+}
+
+/// Adds `length` bytes of its own to a message, which stays flat if it can.
+inline std::span<std::byte> extend(message& handle, std::size_t length) {
+  message_body*& body = access::body(handle);
+  if (body != nullptr)
+    return body->extend(length);
+  body = recycler<message_body>::take();
+  if (length != 0 && (length <= message_body::least_capacity || length <= body->capacity))
+      [[likely]]
+    return {body->resize_flat(length), length};
+  body->make_empty();
+  return body->extend(length);
+}
+
+inline void append(message& handle, std::span<const std::byte> bytes) {
+  if (!bytes.empty())
+    copy_message_bytes(extend(handle, bytes.size()).data(), bytes.data(), bytes.size());
 }
 
 using rpc_header_scratch = std::array<std::byte, wire::max_rpc_header_size>;

@@ -10,12 +10,11 @@
 namespace rpcrdma::detail {
 namespace {
 
-constexpr std::size_t shortest_call = 40;
 constexpr std::size_t credential_flavor_offset = 24;
 constexpr std::size_t longest_error_reply = 32;
 
 bool is_whole_call(const message_body& call) noexcept {
-  return call.size >= shortest_call && call.size % 4 == 0 &&
+  return call.size >= wire::shortest_call && call.size % 4 == 0 &&
          wire::direction{call.word(4)} == wire::direction::call;
 }
 
@@ -27,19 +26,14 @@ error over_limit(std::string_view what, std::size_t size, std::size_t limit) {
 
 } // namespace
 
-bool pending_call::prepare(const call_options& options, const connection_options& limits) {
-  const message_body& call = body_of(body);
-  const bool has_nothing_to_place =
-      !limits.binding && call.items.empty() && options.results.empty() && options.max_reply == 0;
-  if (has_nothing_to_place && is_whole_call(call) && call.size <= max_message(limits))
-    xid = call.word(0);
-  else if (error refusal = find_bounds(options, limits))
+[[gnu::noinline]] bool pending_call::prepare_in_full(const call_options& options,
+                                                     const connection_options& limits) {
+  if (error refusal = find_bounds(options, limits))
     failure = std::move(refusal);
   return !failure;
 }
 
-[[gnu::noinline]] error pending_call::find_bounds(const call_options& options,
-                                                  const connection_options& limits) {
+error pending_call::find_bounds(const call_options& options, const connection_options& limits) {
   const message_body& call = body_of(body);
   const std::size_t longest = max_message(limits);
   if (!is_whole_call(call))
@@ -100,7 +94,7 @@ error pending_call::find_placeable(const call_options& options, const connection
   return {};
 }
 
-void pending_call::forget_bounds() noexcept {
+[[gnu::noinline]] void pending_call::forget_bounds() noexcept {
   has_bounds = may_place = avoid_write_chunks = false;
   max_reply = 0;
   result_sizes.clear();
@@ -113,19 +107,13 @@ call_shape pending_call::shape() const noexcept {
           max_reply, avoid_write_chunks};
 }
 
-/// A call with no chunks has no more use for its own message, so the reply takes over its storage.
-void pending_call::take_inline_reply(std::span<const std::byte> payload) {
-  if (chunks == nullptr && access::body(body)->overwrite(payload))
-    std::swap(access::body(body), access::body(answer.body()));
-  else
-    body_of(answer.body()).append(payload);
-}
-
 void pending_call::check_reply(const binding* rules) {
   const message_body& stream = body_of(answer.body());
-  const bool is_plain_success = stream.is_self_contained() &&
-                                wire::is_plain_success({stream.storage.get(), stream.size}) &&
-                                wire::load32(stream.storage.get()) == xid;
+  const auto start =
+      stream.parts.empty() ? std::span<std::byte>() : stream.parts.front().bytes.bytes();
+  const bool is_plain_success = (rules == nullptr || stream.placed.empty()) &&
+                                stream.size % 4 == 0 && wire::is_plain_success(start) &&
+                                wire::load32(start.data()) == xid;
   if (!is_plain_success)
     if (error fault = find_reply_fault(rules))
       failure = std::move(fault);

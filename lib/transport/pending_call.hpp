@@ -3,6 +3,7 @@
 
 #include "engine/event_loop.hpp"
 #include "transport/chunk_plan.hpp"
+#include "wire/plain.hpp"
 
 #include <rpcrdma/call.hpp>
 #include <rpcrdma/options.hpp>
@@ -36,7 +37,7 @@ struct pending_call final : list_link<pending_call> {
   bool urgent = false;
   bool has_bounds = false; ///< The second group of fields is in use.
   std::chrono::nanoseconds timeout{};
-  time_point deadline = never; ///< For a call made in a pass, set at the end of that pass.
+  time_point started = never; ///< For a call made in a pass, set at the end of that pass.
   message body;
   reply_handler on_reply;
   exposed_chunks* chunks = nullptr; ///< The requester's, while the peer holds keys to this call.
@@ -53,27 +54,36 @@ struct pending_call final : list_link<pending_call> {
 
   /// Checks `body`, and works out the second group of fields. False, with `failure` set, if the
   /// call cannot be sent.
-  [[nodiscard]] bool prepare(const call_options& options, const connection_options& limits);
+  [[nodiscard]] bool prepare(const call_options& options, const connection_options& limits) {
+    const message_body* call = access::body(body);
+    // A flat message has no marks, and is shorter than any limit.
+    if (call == nullptr || !call->is_flat || limits.binding || !options.results.empty() ||
+        options.max_reply != 0 || !wire::is_whole_call({call->storage.get(), call->size}))
+        [[unlikely]]
+      return prepare_in_full(options, limits);
+    xid = wire::load32(call->storage.get());
+    return true;
+  }
   [[nodiscard]] call_shape shape() const noexcept;
 
-  /// Starts `answer` with the part of the reply that came in a Send.
-  void take_inline_reply(std::span<const std::byte> payload);
+  /// Whether this reply, which came whole, needs no more checks, and fits the storage of the call's
+  /// own message: see `call_table::complete_plainly`.
+  [[nodiscard]] bool is_plain_reply(std::span<const std::byte> whole) const noexcept {
+    const message_body& own = *access::body(body);
+    return own.is_flat && whole.size() <= own.capacity && wire::is_plain_success(whole);
+  }
   /// With all of the reply in `answer`, checks it, and has the binding put placed results back into
   /// the stream. Sets `failure` if the reply is unusable.
   void check_reply(const binding* rules);
 
-  /// Lets go of the caller's message and buffers.
-  void drop_memory() noexcept {
-    body = {};
-    if (has_bounds)
-      forget_bounds();
-  }
+  /// Lets go of the caller's buffers.
+  void forget_bounds() noexcept;
 
 private:
+  [[nodiscard]] bool prepare_in_full(const call_options& options, const connection_options& limits);
   [[nodiscard]] error find_bounds(const call_options& options, const connection_options& limits);
   [[nodiscard]] error find_placeable(const call_options& options, const connection_options& limits);
   [[nodiscard]] error find_reply_fault(const binding* rules);
-  void forget_bounds() noexcept;
 };
 
 /// The calls that await a reply, by XID. It allocates only when it is made.

@@ -26,7 +26,7 @@ struct marker final : passive_visitor {
     const detail::item found{offset, length, false};
     if (target != nullptr && offset != 0 && offset % 4 == 0 && offset >= marked_until() &&
         found.padded_end() <= target->size)
-      target->items.push_back(found);
+      target->add_item(found);
     else
       target = nullptr;
     return true;
@@ -37,7 +37,7 @@ struct marker final : passive_visitor {
   }
   void absent_result() override {
     if (target != nullptr && results == nullptr)
-      target->items.push_back({marked_until(), 0, true});
+      target->add_item({marked_until(), 0, true});
   }
 
 private:
@@ -70,7 +70,7 @@ struct chunk_locator final : passive_visitor {
       return true;
     consistent = consistent && chunk->bytes.size() == length && offset <= answer->size &&
                  (answer->items.empty() || offset >= answer->items.back().offset);
-    answer->items.push_back({offset, length, false});
+    answer->add_item({offset, length, false});
     return false;
   }
   void absent_result() override { take_chunk(*answer, 0); }

@@ -5,19 +5,26 @@
 #include <rpcrdma/call.hpp>
 
 namespace rpcrdma {
+namespace {
 
-wire::reply_header reply::header() const noexcept {
-  // A received reply's first part holds its whole header, and was checked on arrival.
-  const detail::message_body* stream = detail::access::body(body_);
-  std::span<const std::byte> bytes;
-  if (stream != nullptr && !stream->parts.empty())
-    bytes = stream->parts.front().bytes.bytes();
+/// A received reply's first part holds its whole header, and was checked on arrival.
+[[gnu::noinline]] wire::reply_header
+decode_reply_header(const detail::message_body* stream) noexcept {
   wire::reply_header decoded;
-  if (wire::is_plain_success(bytes)) [[likely]]
-    decoded.xid = wire::load32(bytes.data());
-  else if (wire::decode(bytes, decoded) != wire::status::ok)
+  if (stream == nullptr || stream->parts.empty() ||
+      wire::decode(stream->parts.front().bytes.bytes(), decoded) != wire::status::ok)
     decoded = {.accepted = wire::accept_status::system_error};
   return decoded;
+}
+
+} // namespace
+
+wire::reply_header reply::header() const noexcept {
+  const detail::message_body* stream = detail::access::body(body_);
+  if (stream != nullptr && stream->is_flat &&
+      wire::is_plain_success({stream->storage.get(), stream->size})) [[likely]]
+    return {.xid = wire::load32(stream->storage.get())};
+  return decode_reply_header(stream);
 }
 
 reader reply::results() const& noexcept { return reader(body_, wire::encoded_size(header())); }

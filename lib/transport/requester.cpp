@@ -35,7 +35,7 @@ bool requester::has_credit_for(const pending_call& call) const noexcept {
 }
 
 /// Credits return only in replies. If calls that were given up hold them all, none may ever come.
-bool requester::wait_for_credit(pending_call& call) {
+[[gnu::noinline]] bool requester::wait_for_credit(pending_call& call) {
   calls_->count_credit_wait(call);
   if (abandoned_.size() != in_flight_)
     return false;
@@ -47,9 +47,9 @@ bool requester::wait_for_credit(pending_call& call) {
 }
 
 void requester::take_credit(pending_call& call) {
+  calls_->mark_sent(call);
   ++in_flight_;
   sent_.push_back(call);
-  calls_->mark_sent(call);
 }
 
 void requester::return_credit(std::uint32_t granted) {
@@ -63,6 +63,12 @@ void requester::return_credit(std::uint32_t granted) {
 }
 
 // Sending.
+
+[[gnu::flatten]] call_id requester::submit(message&& call, const call_options& options,
+                                           reply_handler&& on_reply) {
+  return calls_->submit_to([this](pending_call& added) { return send(added); }, std::move(call),
+                           options, std::move(on_reply));
+}
 
 bool requester::send(pending_call& call) {
   if (!via_->is_open())
@@ -90,13 +96,13 @@ bool requester::is_plainly_inline(const pending_call& call) const noexcept {
 }
 
 void requester::send_inline(pending_call& call) {
+  take_credit(call);
   const message_body& stream = *access::body(call.body);
   std::byte* to = via_->queues().send(wire::min_header_size + stream.size, fabric::no_key, nullptr);
   stream.copy_all(wire::store_plain_header(to, call.xid, asked_));
-  take_credit(call);
 }
 
-void requester::send_callback(pending_call& call) {
+[[gnu::noinline]] void requester::send_callback(pending_call& call) {
   const std::size_t size = wire::min_header_size + call.body.size();
   if (!via_->was_called())
     calls_->fail_early_callback(call);
@@ -202,17 +208,26 @@ void requester::on_reply(const wire::header& header, std::span<const std::byte> 
     return;
   }
   return_credit(header.credits);
+  if (is_plain && call->chunks == nullptr && call->is_plain_reply(payload)) [[likely]] {
+    calls_->send_queued();
+    calls_->complete_plainly(*call, payload);
+    return;
+  }
   if (!is_plain)
     check_header(*call, header);
-  if (has_stream)
-    call->take_inline_reply(payload);
-  if (call->chunks != nullptr)
-    revoke_keys(*call);
-  else
-    finish(*call);
+  take_reply(*call, has_stream ? payload : payload.first(0));
 }
 
-[[gnu::noinline]] void requester::revoke_keys(pending_call& call) {
+[[gnu::noinline]] void requester::take_reply(pending_call& call,
+                                             std::span<const std::byte> payload) {
+  append(call.answer.body(), payload);
+  if (call.chunks != nullptr)
+    revoke_keys(call);
+  else
+    finish(call);
+}
+
+void requester::revoke_keys(pending_call& call) {
   call.state = call_state::revoking;
   exposed_chunks& chunks = *call.chunks;
   chunks.live_keys = chunks.memory.revoke(via_->queues(), chunks);

@@ -65,6 +65,7 @@ public:
 private:
   friend struct exposed_chunks;
 
+  call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) override;
   bool send(pending_call& call) override;
   [[nodiscard]] std::string obstacle_to(const pending_call& queued) const override;
   void give_up(pending_call& sent, errc why) override;
@@ -84,6 +85,7 @@ private:
   void wait_for_pool();
 
   void check_header(pending_call& call, const wire::header& header);
+  void take_reply(pending_call& call, std::span<const std::byte> payload);
   void revoke_keys(pending_call& call);
   void finish(pending_call& call);
   void assemble_reply(pending_call& call);

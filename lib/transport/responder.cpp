@@ -63,7 +63,7 @@ void responder::on_call(const wire::header& header, std::span<const std::byte> p
   call.reply_room = via_->info().send_threshold - wire::min_header_size;
 
   if (has_stream)
-    body_of(call.call).append(payload);
+    append(call.call, payload);
   if (is_plain)
     check_and_dispatch(call);
   else
@@ -131,7 +131,7 @@ void responder::rebuild_call(exchange& call) {
       loop.count(stat::long_calls);
     } else if (each.length != 0) {
       stream.insert(each.position, std::move(content));
-      stream.items.push_back({each.position, each.length, false});
+      stream.add_item({each.position, each.length, false});
       loop.count(stat::read_chunks);
       loop.count(stat::read_chunk_bytes, each.length);
     }

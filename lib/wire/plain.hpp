@@ -40,6 +40,14 @@ inline std::byte* store_plain_header(std::byte* to, std::uint32_t xid,
   return to + min_header_size;
 }
 
+inline constexpr std::size_t shortest_call = 40;
+
+/// An RPC call in whole words, and long enough to have a header.
+inline bool is_whole_call(std::span<const std::byte> bytes) noexcept {
+  return bytes.size() >= shortest_call && bytes.size() % 4 == 0 &&
+         direction{load32(bytes.data() + 4)} == direction::call;
+}
+
 /// An RPC reply in whole words that says SUCCESS, with an empty AUTH_NONE verifier: its last four
 /// header words are zero too.
 inline bool is_plain_success(std::span<const std::byte> bytes) noexcept {

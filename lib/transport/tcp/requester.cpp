@@ -14,10 +14,17 @@ using surplus = wire::record_parser::surplus;
 /// A server's replies may never let the queue run low, so one callback can always join them.
 bool requester::has_room_to_write() const noexcept {
   const record_writer& out = via_->writer();
-  return out.unwritten() < most_unwritten || out.written() >= last_call_end_;
+  return out.unwritten() < most_unwritten ||
+         (rules_.reverse && out.written() >= last_callback_end_);
 }
 
-[[gnu::flatten]] bool requester::send(pending_call& call) {
+[[gnu::flatten]] call_id requester::submit(message&& call, const call_options& options,
+                                           reply_handler&& on_reply) {
+  return calls_->submit_to([this](pending_call& added) { return send(added); }, std::move(call),
+                           options, std::move(on_reply));
+}
+
+bool requester::send(pending_call& call) {
   if (!via_->is_open() || !has_room_to_write())
     return false;
   if (!rules_.has_credit_for(call, in_flight_, credits_)) {
@@ -30,11 +37,12 @@ bool requester::has_room_to_write() const noexcept {
     calls_->fail_early_callback(call);
     return true;
   }
-  std::ignore = via_->send(*access::body(call.body));
-  last_call_end_ = via_->writer().queued();
+  calls_->mark_sent(call);
   ++in_flight_;
   sent_.push_back(call);
-  calls_->mark_sent(call);
+  std::ignore = via_->send(*access::body(call.body));
+  if (rules_.reverse)
+    last_callback_end_ = via_->writer().queued();
   return true;
 }
 
@@ -42,14 +50,20 @@ bool requester::has_room_to_write() const noexcept {
 
 void requester::on_reply(std::span<const std::byte> record) {
   const std::uint32_t xid = wire::load32(record.data());
-  pending_call* call = calls_->find_by_xid(xid);
+  pending_call* call = calls_->take_by_xid(xid);
   if (call == nullptr) [[unlikely]] {
     on_unmatched_reply(xid);
     return;
   }
   detach(*call);
-  call->take_inline_reply(record);
-  finish(*call);
+  if (call->is_plain_reply(record)) [[likely]] {
+    via_->note_answer();
+    calls_->send_queued();
+    calls_->complete_plainly(*call, record);
+  } else {
+    append(call->answer.body(), record);
+    finish(*call);
+  }
 }
 
 [[gnu::noinline]] void requester::on_unmatched_reply(std::uint32_t xid) {
@@ -69,7 +83,7 @@ void requester::begin_reply(wire::record_parser& parser) {
     on_unmatched_reply(head.xid);
     parser.accept({});
   } else if (head.size && *head.size <= via_->options().inline_size) {
-    parser.accept(body_of(call->answer.body()).extend(*head.size));
+    parser.accept(extend(call->answer.body(), *head.size));
   } else if (head.size && via_->options().binding && call->may_place &&
              !call->result_memory.empty()) {
     arriving_.is_preview = true;
@@ -111,7 +125,7 @@ bool requester::place_first_result(wire::record_parser& parser) {
   const auto seen = std::span(preview_).subspan(result->offset);
   std::ranges::copy(seen, memory.data());
   message_body& answer = body_of(call.answer.body());
-  answer.append(std::span(preview_).first(result->offset));
+  append(call.answer.body(), std::span(preview_).first(result->offset));
   answer.share(memory.slice(0, result->length));
   parser.redirect(memory.bytes().first(result->length).subspan(seen.size()), surplus::ask);
   return true;
@@ -135,10 +149,11 @@ void requester::end_reply(std::size_t size) {
   // A short reply in fragments must not hold memory that was taken for the longest.
   if (const buffer rest = arriving_.last.slice(0, size - answer.size);
       rest.size() <= via_->options().inline_size)
-    answer.append(rest.bytes());
+    append(call.answer.body(), rest.bytes());
   else
     answer.share(rest);
   arriving_ = {};
+  calls_->take_by_xid(call.xid);
   detach(call);
   finish(call);
 }
@@ -146,11 +161,10 @@ void requester::end_reply(std::size_t size) {
 /// A server may answer a call that it has not read to its end, so every call comes through here.
 void requester::detach(pending_call& call) {
   via_->writer().give_back(*access::body(call.body));
-  calls_->take_by_xid(call.xid);
   --in_flight_;
 }
 
-void requester::finish(pending_call& call) {
+[[gnu::noinline]] void requester::finish(pending_call& call) {
   via_->note_answer();
   call.check_reply(nullptr);
   calls_->send_queued();
@@ -175,6 +189,7 @@ void requester::give_up(pending_call& sent, errc why) {
       abandoned_.erase(abandoned_.begin());
     abandoned_.push_back(sent.xid);
   }
+  calls_->take_by_xid(sent.xid);
   detach(sent);
   calls_->fail(sent, given_up(why, "a reply from " + via_->info().peer.to_string()));
 }

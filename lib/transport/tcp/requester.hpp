@@ -51,6 +51,7 @@ private:
     buffer last;             ///< Takes all that is not in the call's `answer` yet.
   };
 
+  call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) override;
   bool send(pending_call& call) override;
   [[nodiscard]] std::string obstacle_to(const pending_call& queued) const override;
   void give_up(pending_call& sent, errc why) override;
@@ -68,7 +69,7 @@ private:
   std::uint32_t credits_;
   std::uint32_t in_flight_ = 0;
   intrusive_list<pending_call> sent_;
-  std::uint64_t last_call_end_ = 0; ///< In the stream.
+  std::uint64_t last_callback_end_ = 0; ///< In the stream.
   /// The XIDs of the latest calls that were given up, so that their replies are no surprise.
   std::vector<std::uint32_t> abandoned_;
 

@@ -35,7 +35,7 @@ exchange& responder::open(std::uint32_t xid) {
 
 void responder::on_call(std::span<const std::byte> record) {
   exchange& call = open(wire::load32(record.data()));
-  body_of(call.call).append(record);
+  append(call.call, record);
   dispatch(call);
 }
 
@@ -57,7 +57,7 @@ bool responder::begin_call(wire::record_parser& parser) {
   if (call.state == exchange_state::awaiting_memory)
     return false;
   transfers_.add(call, exchange_state::reading);
-  parser.accept(is_small ? body_of(call.call).extend(*head.size) : call.arguments.bytes());
+  parser.accept(is_small ? extend(call.call, *head.size) : call.arguments.bytes());
   return true;
 }
 
@@ -85,7 +85,7 @@ void responder::end_call(std::size_t size) {
     body_of(call.call).share(std::exchange(call.arguments, {}).slice(0, size));
     dispatch(call);
   } else { // It came in fragments, and has turned out to be small.
-    body_of(call.call).append(call.arguments.bytes().first(size));
+    append(call.call, call.arguments.bytes().first(size));
     admission_.reclaim(call);
     call.drop_payloads();
     dispatch(call);
