@@ -4,6 +4,7 @@
 // call completes, and decodes.
 #include "rpcbind/entry.hpp"
 #include "tirpc/engine_thread.hpp"
+#include "tirpc/rdma_url.hpp"
 #include "tirpc/status.hpp"
 #include "tirpc/xdr_stream.hpp"
 
@@ -366,10 +367,8 @@ extern "C" RPCRDMA_API CLIENT* rpcrdma_clnt_create(const char* url, rpcprog_t pr
                                                    rpcvers_t version,
                                                    const rpcrdma_tirpc_options* options) {
   CLIENT* handle = nullptr;
-  const int failed = c::guarded([&] {
-    handle = (new caller(c::required_text(url, "the URL"), program, version, settings(options)))
-                 ->handle();
-  });
+  const int failed = c::guarded(
+      [&] { handle = (new caller(rdma_url(url), program, version, settings(options)))->handle(); });
   if (failed != RPCRDMA_OK) {
     rpc_createerr.cf_error = create_status(*rpcrdma_last_error());
     rpc_createerr.cf_stat = rpc_createerr.cf_error.re_status;

@@ -5,6 +5,7 @@
 // `xp_stat`; so a request is in hand from the first of those to the last.
 #include "rpcbind/entry.hpp"
 #include "tirpc/call_source.hpp"
+#include "tirpc/rdma_url.hpp"
 #include "tirpc/xdr_stream.hpp"
 
 #include <rpc/rpc_com.h>
@@ -220,9 +221,7 @@ void service::warn_once(bool& has_warned, std::string_view what) const {
 extern "C" RPCRDMA_API SVCXPRT* rpcrdma_svc_create(const char* url,
                                                    const rpcrdma_tirpc_options* options) {
   SVCXPRT* handle = nullptr;
-  c::guarded([&] {
-    handle = (new service(c::required_text(url, "the URL"), settings(options)))->handle();
-  });
+  c::guarded([&] { handle = (new service(rdma_url(url), settings(options)))->handle(); });
   return handle;
 }
 

@@ -102,7 +102,8 @@ TEST_CASE("a receive ends with its cancellation, or with its server") {
 }
 
 TEST_CASE("each echo example works with each other") {
-  server_process service({GENERATE("echo_server", "echo_asio_server"), "iwarp://127.0.0.1:0"});
+  server_process service({GENERATE("echo_server", "echo_asio_server"),
+                          GENERATE("iwarp://127.0.0.1:0", "tcp://127.0.0.1:0")});
   const std::array programs{"echo_client", "echo_asio_client"};
   for (const char* program : programs)
     for (const std::string& text : {std::string("hello"), std::string(70'001, 'x')})

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// Seeded runs on the simulator that mix every message form, callbacks, deadlines and cancellation
-// with faults. RPCRDMA_SEEDS="FIRST COUNT" picks the seeds; a failure prints its own.
+// Seeded runs, on the simulator and on TCP, that mix every message form, callbacks, deadlines and
+// cancellation with faults. RPCRDMA_SEEDS="FIRST COUNT" picks the seeds; a failure prints its own.
 
-#include "campaign/scenario.hpp"
+#include "campaign/rdma_scenario.hpp"
+#include "campaign/tcp_scenario.hpp"
 #include "simulator/profiles.hpp"
 #include "support/catch.hpp"
 
@@ -18,6 +19,7 @@ namespace rpcrdma::campaign {
 namespace {
 
 constexpr std::uint64_t usual_seeds = 4000;
+constexpr std::uint64_t usual_tcp_seeds = 400;
 
 /// Says which run it was, if the process dies in it. Catch2 and the sanitizers then report too.
 class last_words {
@@ -55,30 +57,22 @@ void require_success(const std::string& run, const std::function<std::string()>&
     FAIL(run << ": " << fault);
 }
 
-void check_everything_happened(tally& seen) {
-  for (const char* event : {"read_chunks",
-                            "write_chunks",
-                            "long_calls",
-                            "long_replies",
-                            "callback ran",
-                            "windows_bound",
-                            "regions_exposed",
-                            "local_invalidations",
-                            "remote_invalidations",
-                            "calls_repeated",
-                            "call succeeded",
-                            "call cancelled",
-                            "call timed out",
-                            "call lost after sending",
-                            "call failed before sending",
-                            "client frozen",
-                            "server frozen",
-                            "pool exhausted",
-                            "memory_waits",
-                            "overrunning peer closed"}) {
+/// These, and what happens on every transport.
+void check_happened(tally& seen, std::vector<const char*> events) {
+  events.insert(events.end(),
+                {"callback ran", "calls_repeated", "call succeeded", "call cancelled",
+                 "call timed out", "call lost after sending", "call failed before sending",
+                 "client frozen", "server frozen", "pool exhausted", "memory_waits"});
+  for (const char* event : events) {
     CAPTURE(event);
     CHECK(seen.events[event] != 0);
   }
+}
+
+void check_everything_happened(tally& seen) {
+  check_happened(seen, {"read_chunks", "write_chunks", "long_calls", "long_replies",
+                        "windows_bound", "regions_exposed", "local_invalidations",
+                        "remote_invalidations", "overrunning peer closed"});
 
   for (const sim::options& device : sim::profiles) {
     CAPTURE(std::string(device.name));
@@ -115,6 +109,24 @@ void print(const tally& seen) {
     fmt::print("{:>12} {}{}{}\n", count, each.what, each.when.empty() ? "" : ": ", each.when);
 }
 
+/// True if it has run enough of them for everything to happen.
+template <class Scenario> bool run_seeds(std::uint64_t usual, tally& seen) {
+  std::uint64_t first = 1;
+  std::uint64_t count = usual;
+  const char* chosen = std::getenv("RPCRDMA_SEEDS");
+  if (chosen != nullptr && !(std::istringstream(chosen) >> first >> count))
+    FAIL("RPCRDMA_SEEDS has to be \"FIRST COUNT\"");
+
+  const last_words on_crash;
+  for (std::uint64_t seed = first; seed - first < count; ++seed)
+    require_success(fmt::format("seed {}", seed), [&] { return Scenario(seed, seen).run(); });
+  if (chosen != nullptr) {
+    print(seen);
+    fmt::print("{} seeds passed, from {}\n", count, first);
+  }
+  return count >= usual;
+}
+
 } // namespace
 
 // The sanitizers end a process with no signal. They call these first.
@@ -122,22 +134,16 @@ extern "C" [[gnu::visibility("default")]] void __asan_on_error() { last_words::s
 extern "C" [[gnu::visibility("default")]] void __ubsan_on_report() { last_words::say(); }
 
 TEST_CASE("no mix of calls and faults loses, repeats, corrupts or leaks anything", "[seeds]") {
-  std::uint64_t first = 1;
-  std::uint64_t count = usual_seeds;
-  const char* chosen = std::getenv("RPCRDMA_SEEDS");
-  if (chosen != nullptr && !(std::istringstream(chosen) >> first >> count))
-    FAIL("RPCRDMA_SEEDS has to be \"FIRST COUNT\"");
-
-  const last_words on_crash;
   tally seen;
-  for (std::uint64_t seed = first; seed - first < count; ++seed)
-    require_success(fmt::format("seed {}", seed), [&] { return scenario(seed, seen).run(); });
-  if (chosen != nullptr) {
-    print(seen);
-    fmt::print("{} seeds passed, from {}\n", count, first);
-  }
-  if (count >= usual_seeds)
+  if (run_seeds<rdma_scenario>(usual_seeds, seen))
     check_everything_happened(seen);
+}
+
+TEST_CASE("the same holds on TCP", "[tcp]") {
+  tally seen;
+  if (run_seeds<tcp_scenario>(usual_tcp_seeds, seen))
+    check_happened(seen, {"credit_waits", "connection reset", "network blocked",
+                          "overrunning peer held back"});
 }
 
 TEST_CASE("a connection may break at every step", "[steps]") {
@@ -148,11 +154,11 @@ TEST_CASE("a connection may break at every step", "[steps]") {
   const last_words on_crash;
   tally seen;
   for (std::uint64_t seed = 1; seed <= 4; ++seed) {
-    scenario undisturbed(seed, seen);
+    rdma_scenario undisturbed(seed, seen);
     REQUIRE(undisturbed.run_with(what, 1'000'000).empty());
     for (std::uint64_t step = 0; step <= undisturbed.busy_steps(); ++step)
       require_success(fmt::format("seed {}, with fault {} at step {}", seed, int(what), step),
-                      [&] { return scenario(seed, seen).run_with(what, step); });
+                      [&] { return rdma_scenario(seed, seen).run_with(what, step); });
   }
   for (const char* form :
        {"read_chunks", "write_chunks", "long_calls", "long_replies", "call lost after sending"}) {

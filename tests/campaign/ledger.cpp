@@ -79,7 +79,8 @@ void ledger::on_outcome(entry& call, const error& failure, const reply& answer) 
          "one end broke the protocol: ", failure.detail());
   expect(failure || is_same(test::flat(answer.body(), reply_header_size), call.arguments),
          "a reply's bytes were wrong");
-  expect(!network_->is_exposed(call.memory), "a call completed while a key to its memory was live");
+  expect(network_ == nullptr || !network_->is_exposed(call.memory),
+         "a call completed while a key to its memory was live");
   // A late Read would now fetch wrong bytes, and a late Write would show.
   std::ranges::fill(call.memory, std::byte{0});
 }

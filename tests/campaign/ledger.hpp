@@ -3,9 +3,10 @@
 
 // What one run's applications have asked for and been told, and the checks on that.
 
-#include "support/simulation.hpp"
+#include "simulator/network.hpp"
 #include "transport/echo_protocol.hpp"
 
+#include <deque>
 #include <map>
 
 namespace rpcrdma::campaign {
@@ -34,7 +35,8 @@ public:
     int runs = 0;
   };
 
-  ledger(const sim::network& network, tally& seen) noexcept : network_(&network), seen_(&seen) {}
+  explicit ledger(tally& seen) noexcept : seen_(&seen) {}
+  void watch_keys_of(const sim::network& network) noexcept { network_ = &network; }
 
   /// Keeps the first thing that does not hold.
   void expect(bool holds, std::string_view otherwise, std::string_view detail = {});
@@ -59,7 +61,7 @@ public:
 private:
   void on_outcome(entry& call, const error& failure, const reply& answer);
 
-  const sim::network* network_;
+  const sim::network* network_ = nullptr;
   tally* seen_;
   std::string fault_;
   std::deque<entry> calls_; ///< By XID.

@@ -1,37 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "campaign/scenario.hpp"
 
-#include "simulator/profiles.hpp"
-
 #include <algorithm>
 
 namespace rpcrdma::campaign {
 
-scenario::scenario(std::uint64_t seed, tally& seen)
-    : random_(seed), device_(any_device()), hosts_{seed, device_, any_budget(), any_budget()},
-      seen_(&seen), book_(hosts_.network, seen) {}
-
-/// Half of the runs have a real adapter's profile. All have a short send queue, so that it fills.
-sim::options scenario::any_device() {
-  sim::options device = one_in(2) ? sim::profiles.at(below(sim::profiles.size()))
-                                  : sim::options{.windows = !one_in(8),
-                                                 .send_with_invalidate = !one_in(5),
-                                                 .iwarp = one_in(8)};
-  device.queue_depth = one_in(3) ? 8U : 32U;
-  device.flushing = one_in(2) ? sim::flushing::at_once : sim::flushing::some_polls_later;
-  return device;
-}
-
 std::string scenario::run() {
-  book_.note(device_.name);
   book_.failures_expected = !one_in(8);
   return play(24, book_.failures_expected);
-}
-
-std::string scenario::run_with(sim::fault what, std::uint64_t after_steps) {
-  book_.failures_expected = true;
-  hosts_.network.inject(what, after_steps);
-  return play(8, false);
 }
 
 connection_options scenario::any_options() {
@@ -46,31 +22,24 @@ connection_options scenario::any_options() {
 
 void scenario::start_server() {
   server_.reset();
-  try {
-    server_.emplace(
-        *hosts_.server.engine, server_address,
-        [this](request call) {
-          if (call.header().xid >= intruder_xid) {
-            on_intruding_request(std::move(call));
-            return;
-          }
-          accepted_ = call.connection();
-          on_request(std::move(call), hosts_.server.context);
-        },
-        server_options{.transport = any_options()});
-  } catch (const exception& failure) {
-    book_.expect(failure.cause() == errc::no_device, "a server could not start: ", failure.what());
-  }
+  listen([this](request call) {
+    if (call.header().xid >= intruder_xid) {
+      on_intruding_request(std::move(call));
+      return;
+    }
+    accepted_ = call.connection();
+    on_request(std::move(call), context_of(side::server));
+  });
 }
 
 void scenario::start_client() {
-  client_.emplace(*hosts_.client.engine, server_address,
+  client_.emplace(engine_of(side::client), server_address(),
                   client_options{.transport = any_options(),
                                  .reconnect_attempts = std::uint32_t(1 + below(10)),
                                  .any_layout = one_in(2),
                                  .reserve_credit = one_in(4),
                                  .on_callback = [this](request call) {
-                                   on_request(std::move(call), hosts_.client.context);
+                                   on_request(std::move(call), context_of(side::client));
                                  }});
   calls_.clear();
 }
@@ -82,7 +51,7 @@ ledger::entry& scenario::start_call(bool hasty) {
   added.repeatable = one_in(2);
 
   const buffer memory =
-      ledger::memory_of(added, ledger::memory_kind(below(3)), hosts_.client.context);
+      ledger::memory_of(added, ledger::memory_kind(below(3)), context_of(side::client));
   const std::size_t size = added.arguments.size();
   const buffer result = memory.slice(size, memory.size() - size);
   message call(wire::call_header{added.xid, test::echo_program, 1, 1});
@@ -110,7 +79,7 @@ void scenario::start_callback(bool hasty) {
 
 void scenario::on_request(request call, context& owner) {
   book_.on_run(call);
-  if (&owner == &hosts_.client.context)
+  if (&owner == &context_of(side::client))
     book_.note("callback ran");
   if (one_in(3))
     held_.emplace_back(std::move(call), &owner);
@@ -134,6 +103,11 @@ void scenario::answer_one() {
   answer(std::move(call), *owner);
 }
 
+void scenario::answer_all() {
+  while (!held_.empty())
+    answer_one();
+}
+
 std::string scenario::play(int turns, bool troubled) {
   try {
     start_server();
@@ -147,7 +121,7 @@ std::string scenario::play(int turns, bool troubled) {
         answer_one();
       else
         make_trouble();
-      hosts_.step(below(one_in(4) ? 4 : 25));
+      step(below(one_in(4) ? 4 : 25));
     }
     wind_down();
     prove_recovery();
@@ -161,27 +135,18 @@ std::string scenario::play(int turns, bool troubled) {
 void scenario::wind_down() {
   end_trouble();
   const auto all_over = [this] {
-    while (!held_.empty())
-      answer_one();
+    answer_all();
     return book_.all_completed();
   };
-  book_.expect(hosts_.network.run_until(all_over, std::chrono::minutes(5)),
-               "a call never completed");
-  busy_steps_ = hosts_.network.steps();
+  book_.expect(run_until(all_over, std::chrono::minutes(5)), "a call never completed");
 }
 
 void scenario::prove_recovery() {
-  hosts_.network.heal();
-  if (!server_)
-    start_server();
-  do
-    answer_one();
-  while (hosts_.network.step() || !held_.empty());
+  heal();
   book_.failures_expected = false;
   start_call(false);
   wind_down();
-  hosts_.network.run();
-  book_.expect(hosts_.network.live().open_keys == 0, "a key is live with no call in flight");
+  check_at_rest();
 }
 
 std::string scenario::close() {
@@ -190,19 +155,17 @@ std::string scenario::close() {
   held_.clear();
   client_.reset();
   server_.reset();
-  std::string misuse = hosts_.close();
   // Misuse of the adapter is the cause of whatever else went wrong.
-  if (!hosts_.network.violations().empty())
+  std::string misuse = close_hosts();
+  if (misuse.starts_with("the adapter was misused"))
     return misuse;
   book_.audit();
   book_.expect(misuse.empty(), misuse);
 
-  for (const test::simulation::host* each : {&hosts_.client, &hosts_.server})
-    for (const counter& figure : each->context.counters())
+  for (const side each : {side::client, side::server})
+    for (const counter& figure : context_of(each).counters())
       if (figure.value != 0 && !figure.is_gauge)
         seen_->events[figure.name] += figure.value;
-  for (const sim::incident& each : hosts_.network.incidents())
-    ++seen_->incidents[each];
   return book_.fault();
 }
 

@@ -18,7 +18,7 @@ void scenario::make_trouble() {
     break;
   case 4:
   case 5:
-    hosts_.network.run_for(std::chrono::milliseconds(below(one_in(8) ? 40'000 : 400)));
+    pass_time(std::chrono::milliseconds(below(one_in(8) ? 40'000 : 400)));
     break;
   case 6:
     (one_in(2) ? accepted_ : client_->connection()).close();
@@ -39,17 +39,9 @@ void scenario::make_trouble() {
     if (!held_.empty())
       held_.pop_back();
     break;
-  case 11:
-    hosts_.network.restore_device();
-    break;
   default:
     inject_fault();
   }
-}
-
-void scenario::inject_fault() {
-  const auto what = sim::fault(below(sim::fault_kinds));
-  hosts_.network.inject(what, below(30));
 }
 
 void scenario::cancel_one() {
@@ -63,13 +55,13 @@ void scenario::cancel_one() {
 
 /// It stays frozen over the next turns, or only while time passes.
 void scenario::freeze_one() {
-  engine& side = *any_host().engine;
-  hosts_.network.freeze(side);
-  book_.note(&side == &*hosts_.client.engine ? "client frozen" : "server frozen");
+  const side frozen = any_side();
+  freeze(frozen, true);
+  book_.note(frozen == side::client ? "client frozen" : "server frozen");
   if (one_in(4))
     return;
-  hosts_.network.run_for(std::chrono::milliseconds(below(one_in(4) ? 40'000 : 400)));
-  hosts_.network.freeze(side, false);
+  pass_time(std::chrono::milliseconds(below(one_in(4) ? 40'000 : 400)));
+  freeze(frozen, false);
 }
 
 void scenario::exhaust_pool() {
@@ -77,7 +69,7 @@ void scenario::exhaust_pool() {
     hoard_.clear();
     return;
   }
-  context& owner = any_host().context;
+  context& owner = context_of(any_side());
   for (std::size_t size = std::size_t{4} << 20U; size >= 4096; size /= 2)
     if (buffer block = owner.try_allocate(size); !block.empty())
       hoard_.push_back(std::move(block));
@@ -85,34 +77,17 @@ void scenario::exhaust_pool() {
   book_.note("pool exhausted");
 }
 
-/// A second client connects, and then sends calls without waiting for any reply.
-void scenario::overrun_credits() {
-  if (!intruder_) {
-    intruder_.emplace(byte_string());
-    intruder_->connect(hosts_.client, server_address);
-    hosts_.step(20);
-  }
-  const bool was_open = intruder_->is_open();
-  for (std::uint32_t xid = intruder_xid; xid < intruder_xid + 16; ++xid) {
-    intruder_->send(test::from_words(
-        test::join(test::word_string{xid, 1, 1, 0, 0, 0, 0}, test::call_words(xid))));
-    hosts_.step(below(8));
-  }
-  if (was_open && intruder_->has_failed() && !intrusions_.empty())
-    book_.note("overrunning peer closed");
-}
-
 void scenario::on_intruding_request(request call) {
   const std::size_t granted = call.connection().credits();
   intrusions_.push_back(std::move(call));
-  book_.expect(intrusions_.size() <= 2 * granted, "a peer ran more than twice its credits");
+  book_.expect(intrusions_.size() <= most_calls_held(granted), "a peer ran more calls than it may");
 }
 
 void scenario::end_trouble() {
-  hosts_.network.freeze(*hosts_.client.engine, false);
-  hosts_.network.freeze(*hosts_.server.engine, false);
+  freeze(side::client, false);
+  freeze(side::server, false);
   hoard_.clear();
-  intruder_.reset();
+  end_overrun();
   intrusions_.clear();
 }
 

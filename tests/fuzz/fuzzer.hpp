@@ -93,5 +93,6 @@ void fuzz_nfs(input in);
 void fuzz_record_marking(input in);
 void fuzz_responder(input in);
 void fuzz_requester(input in);
+void fuzz_tcp(input in);
 
 } // namespace rpcrdma::fuzz

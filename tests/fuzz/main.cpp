@@ -29,6 +29,7 @@ constexpr std::array targets{
     target{"record_marking", fuzz_record_marking, record_marking_seeds},
     target{"responder", fuzz_responder, script_seeds},
     target{"requester", fuzz_requester, script_seeds},
+    target{"tcp", fuzz_tcp, script_seeds},
 };
 
 const target* chosen = nullptr;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// Record marking. The gateway's parser gets a stream in pieces, and has to find what a plain
+// Record marking. The parser gets a stream in pieces, and has to find what a plain
 // reading of RFC 5531, section 11, finds in the whole.
 
 #include "wire/record_marking.hpp"

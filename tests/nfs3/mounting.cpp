@@ -82,6 +82,28 @@ TEST_CASE("only the hosts in --allow are served, and beyond loopback it has to b
   CHECK_THAT(open.err, Catch::Contains("--allow must say who may connect"));
 }
 
+TEST_CASE("tcp:// is served beside RDMA, from reserved ports alone unless --insecure") {
+  const bool insecure = GENERATE(false, true);
+  command flags{"--no-root-squash", "--listen", "tcp://127.0.0.1:0"};
+  if (insecure)
+    flags.emplace_back("--insecure");
+  mounted served(flags);
+  const std::string on_tcp = served.server->wait_for_line("listening on ");
+  write_file(served.path("file"), noise(300001));
+  const file_handle file = served.find("file");
+
+  nfs_client client(on_tcp, served.root);
+  CHECK(client.exchange(client.start_call(NFSPROC3_NULL)).header().succeeded());
+  const auto read = client.NFS(READ, fh(file), 0, 400000);
+  REQUIRE(read->status == (insecure ? NFS3_OK : NFS3ERR_PERM));
+  if (insecure) {
+    const auto& data = read->READ3res_u.resok.data;
+    CHECK((std::string_view(data.data_val, data.data_len) == noise(300001)));
+  } else {
+    CHECK_THAT(served.server->stop().err, Catch::Contains("there is no --insecure"));
+  }
+}
+
 TEST_CASE("a server at --max-connections says that it is full") {
   mounted only({"--max-connections", "1"});
   CHECK(only.probe(only.root) == NFS3_OK);

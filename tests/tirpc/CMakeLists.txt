@@ -1,5 +1,5 @@
 rpcrdma_test(tirpc LIBRARIES rpcrdma::tirpc_static nfs3_xdr)
-add_dependencies(test_tirpc rpcgen_server rpcgen_client c_server c_client)
+add_dependencies(test_tirpc rpcgen_server rpcgen_client c_server c_client cut_records)
 if(CMAKE_CROSSCOMPILING_EMULATOR) # One case runs the suite's own program.
   target_compile_definitions(test_tirpc PRIVATE RPCRDMA_EMULATOR="${CMAKE_CROSSCOMPILING_EMULATOR}")
 endif()

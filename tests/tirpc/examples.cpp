@@ -11,9 +11,12 @@ namespace {
 
 using namespace rpcrdma::test;
 
-void check_reverses(const std::string& client, const std::string& url) {
+void check_reverses(const std::string& client, const std::string& url,
+                    unsigned longest = UINT_MAX) {
   const temporary_directory folder;
   for (const unsigned length : {0U, 1U, 3U, 4021U, 4096U, 8193U, 65536U, 1048575U, 1048576U}) {
+    if (length > longest)
+      break;
     std::minstd_rand next(length);
     std::string bytes(length, 0);
     for (char& each : bytes)
@@ -61,6 +64,23 @@ TEST_CASE("examples: the C server serves both clients, and stops cleanly") {
   const outcome end = server.stop();
   CHECK(end.status == 0);
   CHECK(end.err == "");
+}
+
+// On tcp://, the rpcgen programs use libtirpc alone, and the C programs this library.
+TEST_CASE("examples: tcp:// works with libtirpc both ways, also with records cut at every byte") {
+  const auto [serving, calling] = GENERATE(table<std::string, std::string>(
+      {{"c_server", "rpcgen_client"}, {"rpcgen_server", "c_client"}}));
+  const server_process server({serving, "tcp://127.0.0.1:0"});
+  check_reverses(calling, server.url());
+  const server_process cutter({"cut_records", "tcp://127.0.0.1:0", server.url()});
+  check_reverses(calling, cutter.url(), 4096);
+}
+
+TEST_CASE("examples: the adapter leaves tcp:// to libtirpc") {
+  CHECK(rpcrdma_svc_create("tcp://127.0.0.1:0", nullptr) == nullptr);
+  CHECK_THAT(rpcrdma_last_error()->detail, Catch::Contains("libtirpc has handles of its own"));
+  CHECK(rpcrdma_clnt_create("tcp://127.0.0.1:1", 1, 1, nullptr) == nullptr);
+  CHECK(rpcrdma_last_error()->code == RPCRDMA_ERR_BAD_ADDRESS);
 }
 
 // A fence such as "```c examples/c/server.c" names the file that its lines are from.

@@ -13,10 +13,11 @@ using namespace rpcrdma;
 namespace {
 
 /// Runs `rpcrdma ping` against a server in this process.
-test::outcome ping_server(request_handler handler, const test::command& flags) {
+test::outcome ping_server(request_handler handler, const test::command& flags,
+                          const url& address = "iwarp://127.0.0.1:0") {
   context owner;
   engine driver(owner);
-  const server responder(driver, "iwarp://127.0.0.1:0", std::move(handler),
+  const server responder(driver, address, std::move(handler),
                          {.transport = {.inline_size = 2048, .credits = 9}});
   test::command words{"rpcrdma", "ping", responder.address().to_string()};
   words.insert(words.end(), flags.begin(), flags.end());
@@ -27,6 +28,14 @@ test::outcome ping_server(request_handler handler, const test::command& flags) {
 }
 
 } // namespace
+
+TEST_CASE("ping takes tcp://, where nothing is negotiated") {
+  const test::outcome result =
+      ping_server([](request call) { call.reply(call.start_reply()); }, {}, "tcp://127.0.0.1:0");
+  CHECK(result.status == 0);
+  CHECK_THAT(result.out,
+             Catch::Contains("success") && Catch::EndsWith("device               tcp\n"));
+}
 
 TEST_CASE("ping makes NULL calls, and reports what was negotiated") {
   std::size_t calls = 0;
