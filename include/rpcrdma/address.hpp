@@ -20,7 +20,7 @@ namespace rpcrdma {
 enum class scheme {
   rdma,  ///< An RDMA device, through libibverbs and librdmacm.
   iwarp, ///< iWARP on a TCP socket, in this library.
-  tcp,   ///< Ordinary ONC RPC. Tools use it; `client` and `server` refuse it.
+  tcp,   ///< Ordinary ONC RPC with record marking. docs/tcp.md says what differs from RDMA.
 };
 
 /// An IPv4 or IPv6 address with a port. It is a plain value, which any thread may copy and read.

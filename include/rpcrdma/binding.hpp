@@ -60,7 +60,7 @@ public:
   virtual call_summary walk_call(const wire::call_header& header, reader arguments,
                                  visitor& found) const = 0;
   /// Walks the results of a successful reply to a call that allowed placement. The credential and
-  /// verifier bodies in `call` are empty.
+  /// verifier bodies in `call` are empty. On `tcp://` it may get only the start of the reply.
   virtual void walk_reply(const wire::call_header& call, reader results, visitor& found) const = 0;
 };
 

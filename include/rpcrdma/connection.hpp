@@ -19,11 +19,11 @@ namespace detail {
 class channel;
 }
 
-/// What was settled when a connection came up.
+/// What was settled when a connection came up. On `tcp://` both thresholds are the longest record.
 struct RPCRDMA_API connection_info {
   endpoint local;                    ///< This side's address and port.
   endpoint peer;                     ///< The other side's address and port.
-  std::string device;                ///< A name such as "mlx5_0", or "iwarp" on `iwarp://`.
+  std::string device;                ///< A name such as "mlx5_0", or else "iwarp" or "tcp".
   std::size_t send_threshold = 0;    ///< The longest Send that this side may post.
   std::size_t receive_threshold = 0; ///< The longest Send that the peer may post.
   /// How calls' memory is opened to the peer on this connection.
@@ -63,9 +63,9 @@ public:
   void close() const;
 
   /// Sends a callback from a server to its client (RFC 8167). Do so only after the client has said
-  /// that it is ready. Call and reply must fit inline, and a callback is never repeated. Only the
-  /// engine's thread may call this. On a closed connection, or a client's, it throws
-  /// `errc::no_backchannel`, and the handler does not run.
+  /// that it is ready. On RDMA both call and reply must fit inline, and a callback is never
+  /// repeated. Only the engine's thread may call this. On a closed connection, or a client's, it
+  /// throws `errc::no_backchannel`, and the handler does not run.
   call_id call(message callback_call, const call_options& options, reply_handler on_reply) const;
   /// Completes a callback with `errc::cancelled`, unless it is over. Only the engine's thread may
   /// call this.

@@ -32,7 +32,7 @@ struct connection_options {
   /// message needs chunks.
   std::size_t inline_size = 4096;
   /// How many calls in flight a client asks for, or a server grants: from 2 to 1024. A connection
-  /// gets fewer if locked memory is short.
+  /// gets fewer if locked memory is short. On `tcp://` it is how many each side holds at most.
   std::uint32_t credits = 64;
   /// How many callbacks from the server may be in flight: from 1 to 64.
   std::uint32_t backchannel_credits = 4;

@@ -59,16 +59,17 @@ public:
   [[nodiscard]] std::size_t write_chunk_count() const;
   /// Returns how many bytes fit in the Write chunk at `index`. That is 0 past the last chunk.
   [[nodiscard]] std::size_t write_chunk_room(std::size_t index) const;
-  /// Takes page-aligned memory for the reply. As much as the peer has room for in chunks was
-  /// reserved before the handler ran. More comes from the pool, and this throws `errc::no_memory`
-  /// if that is spent.
+  /// Takes page-aligned memory for the reply. As much as the peer has room for in chunks, or on
+  /// `tcp://` as the binding expects in results, was reserved before the handler ran. More comes
+  /// from the pool, and this throws `errc::no_memory` if that is spent.
   [[nodiscard]] buffer reply_buffer(std::size_t size);
 
   /// Returns a message that holds the RPC header of an accepted reply, with the call's XID, to
   /// append the results to.
   [[nodiscard]] message start_reply(wire::accept_status = wire::accept_status::success) const;
-  /// Sends a whole RPC reply. One that does not fit the peer's room becomes ERR_CHUNK. Throws
-  /// `errc::bad_message`, and keeps the request, if its XID is not the call's.
+  /// Sends a whole RPC reply. One that does not fit the peer's room becomes ERR_CHUNK, or on
+  /// `tcp://` SYSTEM_ERR. Throws `errc::bad_message`, and keeps the request, if its XID is not the
+  /// call's.
   ///
   /// `on_done` runs once the reply has gone, or cannot: lent memory is then free again. It runs on
   /// the engine's thread, or inside this call if the engine no longer exists.

@@ -505,7 +505,7 @@ typedef struct rpcrdma_connection_info {
   size_t size;                  /**< Set this to the size of the struct before the call. */
   const struct sockaddr* local; /**< This side's address, which is AF_INET or AF_INET6. */
   const struct sockaddr* peer;  /**< The other side's address, which is AF_INET or AF_INET6. */
-  const char* device;           /**< A name such as "mlx5_0", or "iwarp" on `iwarp://`. */
+  const char* device;           /**< A name such as "mlx5_0", or else "iwarp" or "tcp". */
   size_t send_threshold;        /**< The longest Send that this side may post. */
   size_t receive_threshold;     /**< The longest Send that the peer may post. */
   uint32_t registration;        /**< The `rpcrdma_registration` in use. */
@@ -622,7 +622,7 @@ typedef struct rpcrdma_server_options {
   uint32_t stall_timeout_ms;
 } rpcrdma_server_options;
 
-/** Listens on `url`, and nowhere else. That is `rdma://host[:port]` or `iwarp://host[:port]`, and
+/** Listens on `url`, and nowhere else. That is `rdma://`, `iwarp://` or `tcp://host[:port]`, and
  * port 0 picks a free one. It gives BAD_ADDRESS, ADDRESS_IN_USE, NO_DEVICE or another error of
  * setting up. */
 RPCRDMA_API int rpcrdma_server_create(rpcrdma_engine* engine, const char* url,
