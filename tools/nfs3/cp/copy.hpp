@@ -6,7 +6,7 @@
 // overwritten from it instead: like cp, that keeps its owner, ACL, extended attributes and other
 // links, most of which an NFSv3 client cannot even see.
 
-#include "nfs3/cp/session.hpp"
+#include "nfs3/cp/remote_path.hpp"
 
 #include <sys/stat.h>
 
@@ -26,6 +26,10 @@ struct copy_job {
   std::size_t max_payload;
   std::size_t depth; ///< Calls in flight.
   bool in_place;     ///< A file that exists is overwritten at once, with no hidden copy.
+
+  [[nodiscard]] remote_place find(const std::filesystem::path& path) const {
+    return find_remote(server, remote, mount_port, path);
+  }
 
   /// Buffers of one size, one for each call in flight.
   [[nodiscard]] std::vector<rpcrdma::buffer> make_buffers(std::uint32_t server_limit,

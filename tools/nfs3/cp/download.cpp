@@ -2,7 +2,6 @@
 #include "nfs3/cp/copy.hpp"
 #include "nfs3/cp/pipelines.hpp"
 #include "nfs3/cp/progress.hpp"
-#include "nfs3/cp/remote_path.hpp"
 #include "posix/descriptor.hpp"
 
 #include <fcntl.h>
@@ -152,7 +151,7 @@ bool is_standard_output(const std::filesystem::path& path) {
 }
 
 std::string download(copy_job job) {
-  const std::optional<remote_file> source = find_remote(job, job.remote.path).file;
+  const std::optional<remote_file> source = job.find(job.remote.path).file;
   if (!source || source->attributes.type == NF3DIR)
     throw status_error(job.server.name(), source ? NFS3ERR_ISDIR : NFS3ERR_NOENT);
   if (source->attributes.type != NF3REG)

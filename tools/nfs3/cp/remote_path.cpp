@@ -3,13 +3,15 @@
 
 #include <algorithm>
 #include <deque>
+#include <system_error>
 
 namespace nfs3 {
 namespace {
 
 class path_walk {
 public:
-  explicit path_walk(const copy_job& job) : job_(job) {}
+  path_walk(session& server, rpcrdma::url host, std::optional<std::uint16_t> mount_port)
+      : server_(server), host_(std::move(host)), mount_port_(mount_port) {}
 
   remote_place resolve(const std::filesystem::path& path) {
     start_at("/" / path);
@@ -17,7 +19,7 @@ public:
       const std::string name = std::move(names_.front());
       names_.pop_front();
       if (!at_.file || at_.file->attributes.type != NF3DIR)
-        throw status_error(job_.server.name(), at_.file ? NFS3ERR_NOTDIR : NFS3ERR_NOENT);
+        throw status_error(server_.name(), at_.file ? NFS3ERR_NOTDIR : NFS3ERR_NOENT);
       if (!name.empty() && name != ".") // The empty name stands for a trailing slash.
         step(remote_file(*at_.file), name);
     }
@@ -46,16 +48,16 @@ private:
   }
 
   void mount(const std::filesystem::path& path) {
-    rpcrdma::url address = job_.remote;
+    rpcrdma::url address = host_;
     address.path = path;
-    const mount_point mounted = mount_above(address, job_.mount_port);
+    const mount_point mounted = mount_above(address, mount_port_);
     names_.insert(names_.begin(), mounted.below.begin(), mounted.below.end());
     where_ = mounted.path;
-    at_.file = remote_file{mounted.root, job_.server.attributes_of(mounted.root)};
+    at_.file = remote_file{mounted.root, server_.attributes_of(mounted.root)};
   }
 
   void step(const remote_file& directory, const std::string& name) {
-    const std::optional<remote_file> found = job_.server.lookup(directory.handle, name);
+    const std::optional<remote_file> found = server_.lookup(directory.handle, name);
     if (found && found->attributes.type == NF3LNK) {
       follow(*found);
     } else if (found && name == ".." && found->attributes.fileid == directory.attributes.fileid &&
@@ -71,9 +73,9 @@ private:
 
   void follow(const remote_file& link) {
     if (++links_ > max_links)
-      throw std::system_error(ELOOP, std::generic_category(), job_.server.name());
+      throw std::system_error(ELOOP, std::generic_category(), server_.name());
     at_.through_link = at_.through_link || names_.empty();
-    const std::filesystem::path target = job_.server.link_target(link.handle);
+    const std::filesystem::path target = server_.link_target(link.handle);
     if (target.is_absolute())
       start_at(target);
     else
@@ -88,7 +90,9 @@ private:
     start_at(rest);
   }
 
-  const copy_job& job_;
+  session& server_;
+  rpcrdma::url host_;
+  std::optional<std::uint16_t> mount_port_;
   remote_place at_;
   std::filesystem::path where_;   ///< The path of `at_`.
   std::deque<std::string> names_; ///< Still to be looked up.
@@ -97,8 +101,10 @@ private:
 
 } // namespace
 
-remote_place find_remote(const copy_job& job, const std::filesystem::path& path) {
-  return path_walk(job).resolve(path);
+remote_place find_remote(session& server, const rpcrdma::url& host,
+                         std::optional<std::uint16_t> mount_port,
+                         const std::filesystem::path& path) {
+  return path_walk(server, host, mount_port).resolve(path);
 }
 
 } // namespace nfs3

@@ -3,7 +3,9 @@
 
 // Finds what a path on the server names. An NFS server leaves symbolic links to its client.
 
-#include "nfs3/cp/copy.hpp"
+#include "nfs3/cp/session.hpp"
+
+#include <filesystem>
 
 namespace nfs3 {
 
@@ -16,6 +18,8 @@ struct remote_place {
 };
 
 /// Follows symbolic links as a process on the server would, also into another export.
-remote_place find_remote(const copy_job& job, const std::filesystem::path& path);
+remote_place find_remote(session& server, const rpcrdma::url& host,
+                         std::optional<std::uint16_t> mount_port,
+                         const std::filesystem::path& path);
 
 } // namespace nfs3

@@ -3,7 +3,6 @@
 #include "nfs3/cp/copy.hpp"
 #include "nfs3/cp/pipelines.hpp"
 #include "nfs3/cp/progress.hpp"
-#include "nfs3/cp/remote_path.hpp"
 #include "posix/descriptor.hpp"
 
 #include <fmt/format.h>
@@ -17,9 +16,9 @@ namespace nfs3 {
 namespace {
 
 remote_place find_destination(const copy_job& job) {
-  remote_place place = find_remote(job, job.remote.path);
+  remote_place place = job.find(job.remote.path);
   if (place.file && place.file->attributes.type == NF3DIR)
-    place = find_remote(job, job.remote.path / job.local.filename());
+    place = job.find(job.remote.path / job.local.filename());
   if (!place.file && place.through_link)
     throw dangling_link(job.server.name());
   if (place.file && place.file->attributes.type != NF3REG)
