@@ -3,5 +3,4 @@ rpcrdma_program(nfs3_server INSTALL SOURCES ${sources}
                 LIBRARIES nfs3_mount_server rpcrdma_cli)
 
 file(GLOB sources CONFIGURE_DEPENDS cp/*.cpp)
-rpcrdma_program(nfs3_cp INSTALL SOURCES ${sources}
-                LIBRARIES nfs3_xdr_message nfs3_mount_client rpcrdma_cli)
+rpcrdma_program(nfs3_cp INSTALL SOURCES ${sources} LIBRARIES nfs_client)

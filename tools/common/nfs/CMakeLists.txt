@@ -10,3 +10,6 @@ target_link_libraries(nfs3_mount_client PUBLIC nfs3_xdr rpcrdma::static PRIVATE 
 add_library(nfs3_xdr_message INTERFACE)
 target_include_directories(nfs3_xdr_message INTERFACE ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(nfs3_xdr_message INTERFACE nfs3_xdr rpcrdma_xdr_stream rpcrdma::static)
+
+add_library(nfs_client STATIC remote_path.cpp session.cpp)
+target_link_libraries(nfs_client PUBLIC nfs3_xdr_message nfs3_mount_client rpcrdma_cli)

@@ -6,7 +6,7 @@
 // overwritten from it instead: like cp, that keeps its owner, ACL, extended attributes and other
 // links, most of which an NFSv3 client cannot even see.
 
-#include "nfs3/cp/remote_path.hpp"
+#include "common/nfs/remote_path.hpp"
 
 #include <sys/stat.h>
 

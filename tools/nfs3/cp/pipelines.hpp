@@ -3,7 +3,7 @@
 
 // READs and WRITEs of a file, many in flight.
 
-#include "nfs3/cp/session.hpp"
+#include "common/nfs/session.hpp"
 
 namespace nfs3 {
 

@@ -3,7 +3,7 @@
 
 // Finds what a path on the server names. An NFS server leaves symbolic links to its client.
 
-#include "nfs3/cp/session.hpp"
+#include "common/nfs/session.hpp"
 
 #include <filesystem>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "nfs3/cp/remote_path.hpp"
+#include "common/nfs/remote_path.hpp"
 
 #include <algorithm>
 #include <deque>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "nfs3/cp/session.hpp"
+#include "common/nfs/session.hpp"
 
 #include <fmt/format.h>
 #include <rpcrdma/nfs.hpp>
