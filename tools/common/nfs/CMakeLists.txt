@@ -11,5 +11,5 @@ add_library(nfs3_xdr_message INTERFACE)
 target_include_directories(nfs3_xdr_message INTERFACE ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(nfs3_xdr_message INTERFACE nfs3_xdr rpcrdma_xdr_stream rpcrdma::static)
 
-add_library(nfs_client STATIC remote_path.cpp session.cpp)
+add_library(nfs_client STATIC interruption.cpp remote_path.cpp session.cpp status.cpp transfers.cpp)
 target_link_libraries(nfs_client PUBLIC nfs3_xdr_message nfs3_mount_client rpcrdma_cli)

@@ -4,74 +4,52 @@
 #include <fmt/format.h>
 #include <rpcrdma/nfs.hpp>
 
-#include <atomic>
-#include <csignal>
-#include <system_error>
-
 namespace nfs3 {
 namespace {
 
 using namespace std::chrono_literals;
 
-std::atomic<int> interruptions;
-int tolerated_interruptions = 0;
-
-std::string status_text(std::uint32_t status) {
-  const auto like = [](int number) { return std::generic_category().message(number); };
-  switch (status) {
-  case NFS3ERR_NAMETOOLONG:
-    return like(ENAMETOOLONG);
-  case NFS3ERR_NOTEMPTY:
-    return like(ENOTEMPTY);
-  case NFS3ERR_DQUOT:
-    return like(EDQUOT);
-  case NFS3ERR_STALE:
-    return like(ESTALE);
-  case NFS3ERR_NOTSUPP:
-    return like(EOPNOTSUPP);
-  case NFS3ERR_JUKEBOX:
-    return "the server stays busy";
-  default: // The low values are those of errno.
-    return status <= NFS3ERR_MLINK ? like(static_cast<int>(status))
-                                   : fmt::format("NFS error {}", status);
-  }
-}
-
-rpcrdma::client_options with_nfs_binding(rpcrdma::connection_options options) {
-  options.binding = rpcrdma::nfs_binding();
-  return {.transport = std::move(options)};
+rpcrdma::client_options for_nfs(rpcrdma::client_options options) {
+  options.transport.binding = rpcrdma::nfs_binding();
+  return options;
 }
 
 } // namespace
 
-status_error::status_error(const std::string& subject, std::uint32_t why)
-    : std::runtime_error(subject + ": " + status_text(why)), status(why) {}
+session::session(rpcrdma::engine& engine, const rpcrdma::url& server, session_options options)
+    : name_(server.to_string()), timeout_(options.timeout), version_(options.version),
+      patience_(options.patience), credential_(own_auth_sys()), engine_(engine),
+      client_(engine, server, for_nfs(std::move(options.client))) {}
 
-void catch_interruptions() {
-  struct sigaction handling{}; // With no SA_RESTART, it also ends a wait for a pipe.
-  handling.sa_handler = [](int /*signal*/) { ++interruptions; };
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction before{};
-    ::sigaction(number, nullptr, &before);
-    if (number != SIGHUP || before.sa_handler != SIG_IGN) // As under nohup.
-      ::sigaction(number, &handling, nullptr);
-  }
+rpcrdma::message session::start_call(std::uint32_t procedure) {
+  ++counts_.at(procedure);
+  return client_.start_call(NFS_PROGRAM, version_, procedure,
+                            {rpcrdma::wire::auth_flavor::sys, credential_});
 }
 
-void throw_if_interrupted() {
-  if (interruptions > tolerated_interruptions)
-    throw std::runtime_error("interrupted");
+void session::require_reply(const rpcrdma::error& failed, const rpcrdma::reply& answer) const {
+  if (failed)
+    throw transport_error(failed.detail());
+  const rpcrdma::wire::reply_header header = answer.header();
+  if (header.succeeded())
+    return;
+  const std::string refusal =
+      fmt::format("{} refuses NFS version {}: {}", name_, version_, describe(header));
+  if (header.auth_status == AUTH_TOOWEAK)
+    throw std::runtime_error(
+        refusal + " (the export may want Kerberos, or a reserved source port, which needs root)");
+  if (!header.denied && (header.accepted == rpcrdma::wire::accept_status::program_mismatch ||
+                         header.accepted == rpcrdma::wire::accept_status::program_unavailable))
+    throw version_error(refusal);
+  throw std::runtime_error(refusal);
 }
 
-void outlast_one_interruption() {
-  throw_if_interrupted();
-  tolerated_interruptions = 1;
+void session::exchange(std::uint32_t procedure, std::function<void(rpcrdma::message&)> arguments,
+                       results_handler on_results) {
+  start(procedure, std::move(arguments), std::move(on_results));
+  calls_.back().takes_any_status = true;
+  wait();
 }
-
-session::session(rpcrdma::context& context, const rpcrdma::url& server,
-                 rpcrdma::connection_options options, std::chrono::nanoseconds timeout)
-    : name_(server.to_string()), timeout_(timeout), credential_(own_auth_sys()), engine_(context),
-      client_(engine_, server, with_nfs_binding(std::move(options))) {}
 
 void session::start(std::uint32_t procedure, std::function<void(rpcrdma::message&)> arguments,
                     results_handler on_results, rpcrdma::buffer placed_result) {
@@ -85,8 +63,7 @@ void session::start(std::uint32_t procedure, std::function<void(rpcrdma::message
 }
 
 void session::send(slot which) {
-  rpcrdma::message request = client_.start_call(NFS_PROGRAM, NFS_V3, which->procedure,
-                                                {rpcrdma::wire::auth_flavor::sys, credential_});
+  rpcrdma::message request = start_call(which->procedure);
   which->arguments(request);
   const rpcrdma::call_options options{
       .results = {&which->placed_result, which->placed_result.empty() ? 0U : 1U},
@@ -105,13 +82,11 @@ void session::receive(slot which, const rpcrdma::error& failed, const rpcrdma::r
   over.splice(over.end(), calls_, which);
   if (abandoning_)
     return;
-  if (failed)
-    throw std::runtime_error(failed.detail());
-  if (!answer.header().succeeded())
-    throw std::runtime_error(
-        fmt::format("{} refuses NFS version 3: {}", name_, describe(answer.header())));
+  require_reply(failed, answer);
 
   decoder results(answer.results());
+  if (which->takes_any_status)
+    return which->on_results(results);
   const std::uint32_t status = results.u32();
   expect(results.ok());
   if (status == NFS3ERR_JUKEBOX && clock::now() < which->deadline) {
@@ -125,9 +100,10 @@ void session::receive(slot which, const rpcrdma::error& failed, const rpcrdma::r
 }
 
 void session::wait() {
+  const auto patient_until = clock::now() + patience_;
   try {
     while (!calls_.empty()) {
-      if (!cleaning_up_)
+      if (!cleaning_up_ && clock::now() >= patient_until)
         throw_if_interrupted();
       for (auto each = calls_.begin(); each != calls_.end(); ++each)
         if (const auto due = each->send_at; due && *due <= clock::now())

@@ -50,8 +50,10 @@ int run_copy(const settings& chosen) {
   const rpcrdma::url remote = remote_side(chosen);
   const bool is_download = is_url(chosen.source);
   rpcrdma::context context(chosen.transport.context);
-  nfs3::session server(context, remote, chosen.transport.connection,
-                       std::chrono::milliseconds(std::llround(chosen.timeout * 1000)));
+  rpcrdma::engine engine(context);
+  nfs3::session server(engine, remote,
+                       {.client = {.transport = chosen.transport.connection},
+                        .timeout = std::chrono::milliseconds(std::llround(chosen.timeout * 1000))});
   const nfs3::copy_job job{.context = context,
                            .server = server,
                            .remote = remote,

@@ -2,9 +2,8 @@
 #include "nfs3/cp/pipelines.hpp"
 
 #include "common/console.hpp"
+#include "common/nfs/transfers.hpp"
 #include "nfs3/cp/copy.hpp"
-
-#include <cstring>
 
 namespace nfs3 {
 namespace {
@@ -24,10 +23,7 @@ public:
 private:
   void read(const rpcrdma::buffer& room, offset3 offset, count3 count) {
     server_.start(
-        NFSPROC3_READ,
-        [=, this](rpcrdma::message& out) {
-          encode(out, xdr_READ3args, {as_fh(file_), offset, count});
-        },
+        NFSPROC3_READ, [=, this](rpcrdma::message& out) { append_read(out, file_, offset, count); },
         [=, this, &room](decoder& results) {
           const count3 got = gather(results, room, offset, count);
           take_(room.slice(0, got), offset, [=, this, &room] {
@@ -42,22 +38,10 @@ private:
 
   /// Leaves the reply's data in `room`, and returns its length.
   count3 gather(decoder& results, const rpcrdma::buffer& room, offset3 offset, count3 asked) {
-    post_op_attr attributes{};
-    server_.expect(results.decode(xdr_post_op_attr, attributes));
-    const count3 count = results.u32();
-    const bool at_end = results.u32() != 0;
-    server_.expect(results.u32() == count && results.ok() && count <= asked &&
-                   count <= results.remaining());
+    const auto [count, at_end] = take_read(server_, results, room.bytes().first(asked));
     if (at_end && offset + count < end_)
       throw source_changed(server_.name());
     server_.expect(count != 0);
-
-    for (std::size_t done = 0; done < count;) {
-      const auto part = results.some(count - done);
-      if (part.data() != room.data() + done) // It came inline.
-        std::memmove(room.data() + done, part.data(), part.size());
-      done += part.size();
-    }
     return count;
   }
 
@@ -81,13 +65,7 @@ void read_range(session& server, const file_handle& file, offset3 begin, offset3
 void write_pass::write(const rpcrdma::buffer& data, offset3 offset, const piece_done& done) {
   server_.start(
       NFSPROC3_WRITE,
-      [=, this](rpcrdma::message& out) {
-        encode(out, xdr_nfs_fh3, as_fh(target_));
-        out.append_u64(offset);
-        out.append_u32(static_cast<count3>(data.size()));
-        out.append_u32(stable_);
-        append_opaque(out, data);
-      },
+      [=, this](rpcrdma::message& out) { append_write(out, target_, offset, stable_, data); },
       [=, this](decoder& results) {
         const count3 taken = acknowledge(results, data.size());
         if (taken < data.size())
@@ -104,7 +82,7 @@ void write_pass::until_stable(session& server, const file_handle& target, stable
     write_pass pass(server, target, stable);
     send(pass);
     if (pass.verifier_ && !pass.lost_)
-      pass.commit();
+      pass.compare_verifier(commit(server, target));
     if (!pass.lost_)
       return;
     if (count == max_passes)
@@ -114,24 +92,10 @@ void write_pass::until_stable(session& server, const file_handle& target, stable
 }
 
 count3 write_pass::acknowledge(decoder& results, std::size_t sent) {
-  wcc_data changes{};
-  server_.expect(results.decode(xdr_wcc_data, changes));
-  const count3 count = results.u32();
-  const std::uint32_t committed = results.u32();
-  const std::uint64_t verifier = results.u64();
-  server_.expect(results.ok() && count != 0 && count <= sent && committed >= stable_);
+  const auto [count, committed, verifier] = take_write(server_, results, sent, stable_);
   if (committed != FILE_SYNC)
     compare_verifier(verifier);
   return count;
-}
-
-void write_pass::commit() {
-  server_.call(NFSPROC3_COMMIT, xdr_COMMIT3args, {as_fh(target_), 0, 0}, [&](decoder& results) {
-    wcc_data changes{};
-    server_.expect(results.decode(xdr_wcc_data, changes));
-    compare_verifier(results.u64());
-    server_.expect(results.ok());
-  });
 }
 
 void write_pass::compare_verifier(std::uint64_t verifier) {

@@ -33,12 +33,11 @@ public:
 
 private:
   count3 acknowledge(decoder& results, std::size_t sent);
-  void commit();
   void compare_verifier(std::uint64_t verifier);
 
   session& server_;
   const file_handle& target_;
-  std::uint32_t stable_;
+  stable_how stable_;
   std::optional<std::uint64_t> verifier_; ///< Of the writes that await a COMMIT.
   bool lost_ = false;
 };
