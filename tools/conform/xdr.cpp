@@ -28,36 +28,6 @@ bytes test_pattern(std::size_t size, std::uint32_t seed) {
   return result;
 }
 
-xdr_writer& xdr_writer::word(std::uint32_t value) {
-  std::array<std::byte, 4> encoded{};
-  wire::store32(encoded.data(), value);
-  return raw(encoded);
-}
-
-xdr_writer& xdr_writer::words(std::initializer_list<std::uint32_t> values) {
-  for (const std::uint32_t each : values)
-    word(each);
-  return *this;
-}
-
-xdr_writer& xdr_writer::hyper(std::uint64_t value) {
-  return words({static_cast<std::uint32_t>(value >> 32U), static_cast<std::uint32_t>(value)});
-}
-
-xdr_writer& xdr_writer::raw(byte_view content) {
-  if (content.empty())
-    return *this;
-  const std::size_t start = data.size();
-  data.resize(start + content.size());
-  std::memcpy(data.data() + start, content.data(), content.size());
-  return *this;
-}
-
-xdr_writer& xdr_writer::opaque(byte_view content) {
-  word(static_cast<std::uint32_t>(content.size())).raw(content);
-  return raw(bytes(wire::padded(content.size()) - content.size()));
-}
-
 byte_view xdr_reader::raw(std::size_t size) {
   if (size > rest().size())
     fail(fmt::format("{} more bytes at offset {} of the {}", size, position_, what_),

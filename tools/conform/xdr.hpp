@@ -3,9 +3,10 @@
 
 // XDR by hand (RFC 4506), for messages that no generated routine would write.
 
+#include "common/nfs/xdr_writer.hpp"
+
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,19 +22,7 @@ using byte_view = std::span<const std::byte>;
 /// Bytes that differ from seed to seed, have no short period, and are never 0.
 [[nodiscard]] bytes test_pattern(std::size_t size, std::uint32_t seed);
 
-class xdr_writer {
-public:
-  xdr_writer& word(std::uint32_t value);
-  xdr_writer& words(std::initializer_list<std::uint32_t> values);
-  xdr_writer& hyper(std::uint64_t value);
-  /// Bytes as they are, with no length and no round-up.
-  xdr_writer& raw(byte_view content);
-  /// A length, the bytes, and their round-up.
-  xdr_writer& opaque(byte_view content);
-  xdr_writer& string(std::string_view text) { return opaque(to_bytes(text)); }
-
-  bytes data;
-};
+using rpcrdma::xdr_writer;
 
 /// Reading past the end fails the case.
 class xdr_reader {

@@ -11,45 +11,26 @@
 namespace rpcrdma::conform::server_mode {
 namespace {
 
-constexpr std::uint32_t v4_delay = 10008;
-constexpr std::uint32_t v4_grace = 10013;
-constexpr std::uint32_t v4_minor_mismatch = 10021;
-constexpr std::size_t stateid_size = 16;
-constexpr std::size_t session_id_size = 16;
 constexpr std::chrono::seconds longest_grace{120};
 
 /// Reads a COMPOUND's reply up to its first result, and returns its status.
 std::uint32_t compound_status(answer& got) {
   got.require_success();
-  const std::uint32_t status = got.results.word();
-  got.results.opaque();
-  got.results.word();
-  return status;
+  return nfs4::take_compound_status(got.results);
 }
 
 } // namespace
 
 compound::compound(server_under_test& server, std::uint32_t minor_version)
-    : rpc_call(server.nfs_call(4, 1)), count_at_(data.size() + 8) {
-  words({0, minor_version, 0});
-}
-
-compound& compound::add(operation code) {
-  set_word(count_at_, ++count_);
-  word(static_cast<std::uint32_t>(code));
-  return *this;
-}
+    : basic_compound(server.nfs_call(4, nfs4::compound_procedure), minor_version) {}
 
 compound& compound::read(std::size_t offset, std::size_t count) {
-  add(operation::read)
-      .raw(bytes(stateid_size))
-      .hyper(offset)
-      .word(static_cast<std::uint32_t>(count));
+  add_read({}, offset, count);
   return *this;
 }
 
 compound& compound::write(std::size_t offset, byte_view content) {
-  add(operation::write).raw(bytes(stateid_size)).hyper(offset).word(0);
+  start_write({}, offset, 0);
   placeable(content);
   return *this;
 }
@@ -90,7 +71,7 @@ void nfs4_service::probe(const scratch& files) {
   answer got = via.exchange(via.prepare(compound(*server_, 0)));
   if (!got.succeeded())
     skip("the server does not offer NFSv4");
-  minor_version_ = compound_status(got) == v4_minor_mismatch ? 1 : 0;
+  minor_version_ = compound_status(got) == nfs4::status_minor_mismatch ? 1 : 0;
 
   nfs4_client client(*this, via);
   directory_ = client.find(files.path());
@@ -103,7 +84,7 @@ void nfs4_service::probe(const scratch& files) {
   const auto is_ready = [&] {
     got = client.call(client.start(files.sample.name).read(0, 4));
     if (const std::uint32_t status = status_of(got, operation::read);
-        status != v4_grace && status != v4_delay)
+        status != nfs4::status_grace && status != nfs4::status_delay)
       return true;
     if (!std::exchange(told, true))
       cli::say("waiting for the server's NFSv4 grace period to end");
@@ -150,20 +131,16 @@ nfs4_client::nfs4_client(nfs4_service& service, requester& via, bool backchannel
 // Each session has a new verifier. So the server takes it for a restarted client, and drops
 // whatever the last case left: RFC 8881, section 18.35.4.
 void nfs4_client::create_session(bool backchannel) {
-  constexpr std::uint32_t back_channel_flag = 2;
   server_under_test& server = *service_->server_;
   compound request(server, 1);
-  request.add(operation::exchange_id)
-      .hyper(server.fresh())
-      .string(server.run_name)
-      .words({0, 0, 0});
+  request.exchange_id(server.fresh(), server.run_name);
   answer got = via_->call(request);
-  if (compound_status(got) == v4_minor_mismatch)
+  if (compound_status(got) == nfs4::status_minor_mismatch)
     skip("the server does not offer NFSv4.1");
   require_result(got, operation::exchange_id);
   service_->has_state_ = true;
-  client_id_ = got.results.hyper();
-  std::uint32_t attempt = got.results.word();
+  const nfs4::client_record client = nfs4::take_client_record(got.results);
+  client_id_ = client.id;
 
   if (backchannel)
     via_->allow_callbacks();
@@ -171,20 +148,16 @@ void nfs4_client::create_session(bool backchannel) {
   const auto callback_size = static_cast<std::uint32_t>(threshold - wire::min_header_size);
   server.tester.wait([&] {
     request = compound(server, 1);
-    request.add(operation::create_session).hyper(client_id_);
-    request.words({attempt, backchannel ? back_channel_flag : 0});
-    // Each channel: padding, request, reply and cached sizes, operations, slots, no RDMA depth.
-    request.words({0, 65536, 65536, 1024, 64, 1, 0});
-    request.words({0, callback_size, callback_size, 0, 2, 1, 0});
-    request.words({callback_program, 1, 1}).raw(system_credential("conform", 0));
+    request.create_session(
+        client,
+        {{65536, 65536, 1024, 64, 1}, callback_size, backchannel, system_credential("conform", 0)});
     got = via_->call(request);
-    return compound_status(got) != v4_delay;
+    return compound_status(got) != nfs4::status_delay;
   });
   require_result(got, operation::create_session);
-  const byte_view id = got.results.raw(session_id_size);
-  session_.assign(id.begin(), id.end());
-  got.results.word();
-  if (backchannel && (got.results.word() & back_channel_flag) == 0)
+  const nfs4::session_grant grant = nfs4::take_session_grant(got.results);
+  session_ = grant.id;
+  if (backchannel && !grant.backchannel)
     skip("the server grants no backchannel");
 
   request = bare();
@@ -194,7 +167,7 @@ void nfs4_client::create_session(bool backchannel) {
 
 void nfs4_client::destroy_session() {
   compound request(*service_->server_, 1);
-  request.add(operation::destroy_session).raw(session_);
+  request.add(operation::destroy_session).raw(*session_);
   via_->call(request);
   request = compound(*service_->server_, 1);
   request.add(operation::destroy_clientid).hyper(client_id_);
@@ -202,23 +175,23 @@ void nfs4_client::destroy_session() {
 }
 
 compound nfs4_client::bare() {
-  compound request(*service_->server_, session_.empty() ? 0 : 1);
-  if (!session_.empty())
-    request.add(operation::sequence).raw(session_).words({++sequence_, 0, 0, 0});
+  compound request(*service_->server_, session_ ? 1 : 0);
+  if (session_)
+    request.sequence(*session_, ++sequence_);
   return request;
 }
 
 void nfs4_client::skip_bare(answer& got) const {
   compound_status(got);
-  if (session_.empty())
+  if (!session_)
     return;
   require_result(got, operation::sequence);
-  got.results.raw(session_id_size + 20);
+  nfs4::take_sequence(got.results);
 }
 
 compound nfs4_client::start(const std::string& name) {
   compound request = bare();
-  request.add(operation::putfh).opaque(service_->directory_);
+  request.put_file(service_->directory_);
   if (!name.empty())
     request.add(operation::lookup).string(name);
   return request;
@@ -238,7 +211,7 @@ answer nfs4_client::call(const compound& request, const layout& plan, bool named
 }
 
 void nfs4_client::add_tail(compound& request) const {
-  request.add(operation::putfh).opaque(service_->directory_);
+  request.put_file(service_->directory_);
   request.add(operation::getfh);
 }
 
@@ -253,13 +226,10 @@ void nfs4_client::require_tail(answer& got) const {
 bytes nfs4_client::find(const std::string& path) {
   bytes handle;
   for (const auto& part : std::filesystem::path(path).lexically_normal().relative_path()) {
-    const operation first = handle.empty() ? operation::putrootfh : operation::putfh;
     compound request = bare();
-    request.add(first);
-    if (!handle.empty())
-      request.opaque(handle);
-    request.add(operation::lookup).string(part.string());
-    answer got = via_->call(request.add(operation::getfh));
+    const operation first = request.put_file(handle);
+    request.step_to(part.string());
+    answer got = via_->call(request);
     skip_bare(got);
     if (status_of(got, first) != 0 || status_of(got, operation::lookup) != 0)
       return {};
@@ -273,16 +243,15 @@ bytes nfs4_client::open_with_delegation(const std::string& name) {
   constexpr std::uint32_t read_and_want_delegation = 0x101;
   constexpr std::uint32_t read_delegation = 1;
   compound request = start();
-  request.add(operation::open).words({0, read_and_want_delegation, 0}).hyper(client_id_);
-  request.string("conform").words({0, 0}).string(name); // No creation, and CLAIM_NULL.
+  // No creation, and CLAIM_NULL.
+  request.start_open(client_id_, "conform", read_and_want_delegation).words({0, 0}).string(name);
   answer got = call(request, {}, false);
   if (status_of(got, operation::open) != 0)
     return {};
-  got.results.raw(stateid_size + 24); // With change_info4 and the flags.
-  got.results.raw(std::size_t{4} * got.results.word());
+  nfs4::take_open(got.results);
   if (got.results.word() != read_delegation)
     return {};
-  const byte_view stateid = got.results.raw(stateid_size);
+  const byte_view stateid = got.results.raw(sizeof(nfs4::state_id));
   return {stateid.begin(), stateid.end()};
 }
 
@@ -302,7 +271,7 @@ bytes nfs4_client::recall_results(byte_view callback) {
   in.raw(16); // The minor version, the identifier, the count, and CB_SEQUENCE's number.
   constexpr std::uint32_t cb_recall = 4;
   xdr_writer out;
-  out.word(0).opaque(tag).words({2, cb_sequence, 0}).raw(in.raw(session_id_size + 8));
+  out.word(0).opaque(tag).words({2, cb_sequence, 0}).raw(in.raw(sizeof(nfs4::session_id) + 8));
   return out.words({0, 0, cb_recall, 0}).data;
 }
 

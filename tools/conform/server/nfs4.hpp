@@ -1,44 +1,21 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// As much of NFSv4.0 (RFC 7530) and NFSv4.1 (RFC 8881) as the cases need.
+// The NFSv4 calls that cases make, and the checks of their results.
 
+#include "common/nfs/nfs4.hpp"
 #include "conform/server/scratch.hpp"
 
 namespace rpcrdma::conform::server_mode {
 
-enum class operation : std::uint32_t {
-  create = 6,
-  delegreturn = 8,
-  getfh = 10,
-  lookup = 15,
-  open = 18,
-  putfh = 22,
-  putrootfh = 24,
-  read = 25,
-  readlink = 27,
-  write = 38,
-  exchange_id = 42,
-  create_session = 43,
-  destroy_session = 44,
-  sequence = 53,
-  destroy_clientid = 57,
-  reclaim_complete = 58,
-};
+using nfs4::callback_program;
+using nfs4::operation;
 
-inline constexpr std::uint32_t callback_program = 0x40000000;
-
-struct compound : rpc_call {
+struct compound : nfs4::basic_compound<rpc_call> {
   compound(server_under_test& server, std::uint32_t minor_version);
-  /// Counts and starts an operation. Its arguments follow.
-  compound& add(operation code);
   /// These two use the anonymous stateid.
   compound& read(std::size_t offset, std::size_t count);
   compound& write(std::size_t offset, byte_view content);
-
-private:
-  std::size_t count_at_;
-  std::uint32_t count_ = 0;
 };
 
 /// Reads the start of the next result, and returns its status.
@@ -106,7 +83,7 @@ private:
   nfs4_service* service_;
   requester* via_;
   std::uint64_t client_id_ = 0;
-  bytes session_;
+  std::optional<nfs4::session_id> session_;
   std::uint32_t sequence_ = 0;
 };
 

@@ -137,7 +137,8 @@ void create_link4(case_run& t) {
 void readlink4(case_run& t) {
   nfs4_client client = t.nfs4();
   compound request = client.start(t.symlink().name);
-  client.add_tail(request.add(operation::readlink));
+  request.add(operation::readlink);
+  client.add_tail(request);
   answer got = client.call(request, {.writes = {{4096}}});
   require_result(got, operation::readlink);
   got.require_item(scratch::link_text(), 0);
