@@ -145,6 +145,18 @@ TEST_CASE_METHOD(copying, "nfs3_cp copies any size both ways, also in little mem
   }
 }
 
+TEST_CASE_METHOD(copying, "nfs3_cp copies by tcp://") {
+  address = "tcp://127.0.0.1:0";
+  server_flags.emplace_back("--insecure");
+  restart();
+  for (const bool upward : {true, false}) {
+    const outcome ended = run(replace_old(upward, address));
+    INFO(ended.err);
+    CHECK(ended.status == 0);
+    check_old(upward, content);
+  }
+}
+
 TEST_CASE_METHOD(copying, "nfs3_cp treats destinations as cp does") {
   fs::create_directory(path("a folder"));
   fs::permissions(near + "/source", fs::perms::owner_all);

@@ -21,6 +21,7 @@ round_trip() {
     cmp "$WORK/$size" "$WORK/back"
     rm "$2/copy" "$WORK/back"
   done
+  [[ $1 != tcp:* ]] || return 0
   counted "$WORK/up" read_chunks
   counted "$WORK/down" write_chunks
 }
@@ -43,6 +44,9 @@ check "rxe, windows, LOCAL_INV" with_kernel "windows_bound local_invalidations" 
 check "rxe, regions, IPv6" with_kernel regions_exposed "rdma://[$RXE_ADDR6]" --registration region
 check "siw" with_kernel regions_exposed "rdma://$SIW_ADDR"
 check "iwarp://" with_kernel remote_invalidations "iwarp://$SIW_ADDR"
+exportfs -o rw,secure,no_root_squash,no_subtree_check,fsid=0 '*:/export'
+check "tcp://, from a reserved port" round_trip "tcp://$RXE_ADDR" /export
+exportfs -o rw,insecure,no_root_squash,no_subtree_check,fsid=0 '*:/export'
 stop_knfsd
 
 mkdir "$WORK/export"

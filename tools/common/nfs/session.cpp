@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/nfs/session.hpp"
 
+#include "common/network.hpp"
+
 #include <fmt/format.h>
 #include <rpcrdma/nfs.hpp>
 
@@ -11,6 +13,7 @@ using namespace std::chrono_literals;
 
 rpcrdma::client_options for_nfs(rpcrdma::client_options options) {
   options.transport.binding = rpcrdma::nfs_binding();
+  options.reserved_port = rpcrdma::cli::may_use_reserved_port();
   return options;
 }
 

@@ -18,7 +18,4 @@ struct status_error : std::runtime_error {
 /// The name that a status has in this version of NFS, and its likely cause.
 [[nodiscard]] std::string explain_status(std::uint32_t version, std::uint32_t status);
 
-inline constexpr const char* reserved_port_advice =
-    "on TCP, an export takes calls from a user who is not root only with the option insecure";
-
 } // namespace nfs3

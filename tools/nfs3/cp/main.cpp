@@ -34,8 +34,9 @@ rpcrdma::url remote_side(const settings& chosen) {
     throw CLI::ValidationError("exactly one side must be a URL, such as rdma://host/export/file");
   try {
     rpcrdma::url remote(is_url(chosen.source) ? chosen.source : chosen.destination);
-    if (remote.scheme == rpcrdma::scheme::tcp || remote.path.empty())
-      throw CLI::ValidationError("the URL must be rdma://host/path or iwarp://host/path");
+    if (remote.path.empty())
+      throw CLI::ValidationError(
+          "the URL must be rdma://host/path, iwarp://host/path or tcp://host/path");
     return remote;
   } catch (const rpcrdma::exception& failure) {
     throw CLI::ValidationError(failure.what());
@@ -63,7 +64,16 @@ int run_copy(const settings& chosen) {
                            .max_payload = chosen.transport.connection.max_payload,
                            .depth = chosen.depth,
                            .in_place = chosen.in_place};
-  const std::string summary = is_download ? download(job) : upload(job);
+  std::string summary;
+  try {
+    summary = is_download ? download(job) : upload(job);
+  } catch (const nfs3::status_error& failed) {
+    if (failed.status != NFS3ERR_PERM || remote.scheme != rpcrdma::scheme::tcp ||
+        cli::may_use_reserved_port())
+      throw;
+    throw std::runtime_error(fmt::format(
+        "{} (for a user who is not root, an export needs the option insecure)", failed.what()));
+  }
   fmt::print(nfs3::is_standard_output(chosen.destination) ? stderr : stdout, "{}\n", summary);
   if (chosen.stats)
     cli::print_counters(context.counters());
@@ -96,6 +106,6 @@ int main(int argc, char** argv) {
     cli::add_transport_flags(app, chosen.transport);
     return [&] { return run_copy(chosen); };
   };
-  return cli::run("nfs3_cp", "Copies a file to or from an NFS version 3 server, over RDMA.", argc,
-                  argv, declare);
+  return cli::run("nfs3_cp", "Copies a file to or from an NFS version 3 server, over RDMA or TCP.",
+                  argc, argv, declare);
 }
