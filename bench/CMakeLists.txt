@@ -13,11 +13,16 @@ target_include_directories(rpcrdma_bench_load PUBLIC .)
 target_link_libraries(rpcrdma_bench_load PUBLIC rpcrdma_cli PkgConfig::RPCRDMA_VERBS
                                          PRIVATE Boost::headers PkgConfig::RPCRDMA_BENCH_TIRPC)
 
+add_library(rpcrdma_bench_nfs STATIC nfs/connection.cpp nfs/content.cpp nfs/requester.cpp
+                                     nfs/target.cpp nfs/version3.cpp nfs/version4.cpp)
+target_link_libraries(rpcrdma_bench_nfs PUBLIC rpcrdma_bench_load nfs_client nfs4_coding)
+
 # Nothing in these two is timed, and optimising them would only lengthen the build.
-add_library(rpcrdma_bench_commands STATIC program/compare.cpp program/control.cpp program/json.cpp
-                                          program/report.cpp program/results.cpp program/run.cpp
-                                          program/serve.cpp)
-target_link_libraries(rpcrdma_bench_commands PUBLIC rpcrdma_bench_load
+add_library(rpcrdma_bench_commands STATIC
+  program/baseline.cpp program/compare.cpp program/contest.cpp program/control.cpp program/csv.cpp
+  program/json.cpp program/nfs.cpp program/report.cpp program/results.cpp program/run.cpp
+  program/serve.cpp program/verdict.cpp)
+target_link_libraries(rpcrdma_bench_commands PUBLIC rpcrdma_bench_nfs
                                              PRIVATE Boost::headers nlohmann_json::nlohmann_json)
 target_compile_options(rpcrdma_bench_commands PRIVATE -O0)
 

@@ -31,6 +31,7 @@ public:
   /// A slot's call has succeeded. This may issue the next.
   virtual void complete(slot& done) = 0;
 
+  unsigned number = 0;   ///< Of its thread.
   workload load;         ///< With this thread's numbers of connections.
   std::span<slot> slots; ///< Connection by connection.
 
@@ -58,6 +59,8 @@ public:
   virtual void issue(slot& next) = 0;
   /// Sends what is queued, and takes one batch of replies, waiting for at most `limit`.
   virtual void progress(std::chrono::nanoseconds limit) = 0;
+  /// Runs after a round that went well, once the clocks have stopped.
+  virtual void end_round() {}
   /// What was negotiated, if anything.
   [[nodiscard]] virtual std::string describe() const { return {}; }
   [[nodiscard]] virtual std::string device() const { return {}; }

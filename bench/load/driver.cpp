@@ -36,18 +36,19 @@ std::size_t stride_of(const workload& load) {
 /// Paces one thread's calls, and times them.
 class paced_lane final : public lane {
 public:
-  /// `phase` is the part of an interval by which a fixed rate's first call is put off.
-  paced_lane(const workload& share, double phase, const file_image& file)
-      : file_(&file), phase_(phase), stride_(stride_of(share)),
+  /// `phase` is the part of an interval by which a fixed rate's first call is put off. Payloads
+  /// are checked against `file`, unless that is null.
+  paced_lane(const workload& share, double phase, const file_image* file)
+      : file_(file), phase_(phase), stride_(stride_of(share)),
         memory_(std::max(share.size, stride_ * share.connections * share.depth)),
         slots_(std::size_t{share.connections} * share.depth) {
     load = share;
     slots = slots_;
-    for (unsigned number = 0; slot & each : slots_) {
-      each.connection = number / load.depth;
-      each.index = number % load.depth;
+    for (unsigned place = 0; slot & each : slots_) {
+      each.connection = place / load.depth;
+      each.index = place % load.depth;
       each.call = {load.op, static_cast<std::uint32_t>(load.size), 0, load.check};
-      each.payload = memory_.bytes().subspan(stride_ * number++, load.size);
+      each.payload = memory_.bytes().subspan(stride_ * place++, load.size);
     }
   }
 
@@ -70,7 +71,7 @@ public:
     const auto now = stopwatch::now();
     times.record(now - done.due);
     --in_flight_;
-    if (load.check && load.op == operation::read && !file_->matches(done.call, done.payload))
+    if (file_ != nullptr && load.op == operation::read && !file_->matches(done.call, done.payload))
       throw std::runtime_error("a payload reached the client damaged");
     if (load.rate > 0)
       free_.push_back(&done);
@@ -85,7 +86,7 @@ public:
 private:
   void issue(slot& next, stopwatch::time_point due) {
     next.due = due;
-    if (load.check) {
+    if (file_ != nullptr) {
       next.call.offset = (++checked_ * 4099) % file_image::max_offset;
       if (load.op == operation::write)
         std::ranges::copy(file_->range(next.call), next.payload.begin());
@@ -175,6 +176,7 @@ private:
     };
     meeting_.arrive_and_wait();
     meeting_.arrive_and_wait();
+    const wait_counts before = plan_->waits();
     server_cpu_ = -server_cpu();
     client_cpu_ = -process_cpu_time();
     start_ = stopwatch::now();
@@ -182,6 +184,8 @@ private:
     meeting_.arrive_and_wait();
     client_cpu_ += process_cpu_time();
     server_cpu_ += server_cpu();
+    const wait_counts after = plan_->waits();
+    waits_ = {after.for_credit - before.for_credit, after.for_slot - before.for_slot};
     meeting_.arrive_and_wait();
   }
 
@@ -190,7 +194,9 @@ private:
     try {
       cli::pin_thread(plan_->cpus, number);
       prctl(PR_SET_TIMERSLACK, 1); // The default would make every paced call up to 50 us late.
-      paced_lane pacer(share(number), double(number) / double(outcomes_.size()), file_);
+      paced_lane pacer(share(number), double(number) / double(outcomes_.size()),
+                       plan_->load.check && !plan_->requester_checks ? &file_ : nullptr);
+      pacer.number = number;
       const auto through = (*connect_)(pacer);
       result.negotiated = through->describe();
       result.device = through->device();
@@ -204,6 +210,7 @@ private:
       result.not_sent = pacer.not_sent;
       meeting_.arrive_and_wait();
       meeting_.arrive_and_wait();
+      through->end_round();
     } catch (...) {
       result.failure = std::current_exception();
       meeting_.arrive_and_drop();
@@ -236,6 +243,8 @@ private:
       elapsed = std::max<interval>(elapsed, each.finished - start_);
       sum.calls_not_sent += each.not_sent;
     }
+    sum.credit_waits = waits_.for_credit;
+    sum.slot_waits = waits_.for_slot;
     sum.calls = double(times.count());
     sum.seconds = elapsed.count();
     sum.calls_per_second = sum.calls / sum.seconds;
@@ -261,6 +270,7 @@ private:
   stopwatch::time_point start_;
   interval client_cpu_{};
   interval server_cpu_{};
+  wait_counts waits_;
 };
 
 } // namespace

@@ -5,11 +5,18 @@
 
 #include <chrono>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace rpcrdma::bench {
+
+/// How many calls could not be sent at once, so far. NaN stands for what is not counted.
+struct wait_counts {
+  double for_credit = std::numeric_limits<double>::quiet_NaN();
+  double for_slot = std::numeric_limits<double>::quiet_NaN(); ///< Of an NFSv4.1 session.
+};
 
 struct round_plan {
   workload load;
@@ -19,6 +26,10 @@ struct round_plan {
   std::chrono::duration<double> length{};
   /// Reads the server's CPU clock, where it can be asked. No call is in flight meanwhile.
   std::function<std::chrono::nanoseconds()> server_cpu{};
+  /// Is read at the same moments.
+  std::function<wait_counts()> waits = [] { return wait_counts{}; };
+  /// `workload::check` is left to the requester, whose file is not the `file_image`.
+  bool requester_checks = false;
 };
 
 /// What one round measured, its warm-up apart. NaN stands for what cannot be known.
@@ -37,6 +48,8 @@ struct figures {
   double server_cpu_s_per_gib = 0;
   /// At a fixed rate: calls that were due, and still had not left after twice the round's length.
   double calls_not_sent = 0;
+  double credit_waits = 0;
+  double slot_waits = 0;
 };
 
 struct round_result {

@@ -41,6 +41,10 @@ constexpr std::size_t max_bytes_in_flight = std::size_t{4} << 30U;
 const char* to_string(operation op) noexcept {
   if (op == operation::null)
     return "null";
+  if (op == operation::getattr)
+    return "getattr";
+  if (op == operation::mixed)
+    return "mixed";
   return op == operation::read ? "read" : "write";
 }
 
@@ -65,6 +69,15 @@ void workload::validate(std::size_t max_payload) const {
           fmt::format("--size {} is more than --max-payload, {}", size, max_payload));
   require(size <= max_bytes_in_flight / depth / connections,
           "--size, --depth and --connections come to more than 4 GiB in flight");
+}
+
+call_totals& call_totals::operator+=(const call_totals& more) noexcept {
+  null += more.null;
+  getattr += more.getattr;
+  read += more.read;
+  write += more.write;
+  commit += more.commit;
+  return *this;
 }
 
 page_block::page_block(std::size_t size) : data_(allocate_pages(size), std::free), size_(size) {

@@ -18,8 +18,12 @@ namespace rpcrdma::bench {
 inline constexpr std::uint32_t nfs_program = 100003;
 inline constexpr std::uint32_t nfs_version = 3;
 
-/// The values are the procedure numbers.
-enum class operation : std::uint32_t { null = 0, read = 6, write = 7 };
+/// The values are NFSv3's procedure numbers. Only a real server gets `getattr`, and `mixed`, in
+/// which each call is a read or a write.
+enum class operation : std::uint32_t { null = 0, getattr = 1, read = 6, write = 7, mixed = 100 };
+constexpr bool has_payload(operation op) noexcept {
+  return op != operation::null && op != operation::getattr;
+}
 const char* to_string(operation op) noexcept;
 std::optional<operation> operation_of(std::uint32_t procedure) noexcept;
 
@@ -38,9 +42,28 @@ struct workload {
   unsigned idle = 0;        ///< Further connections, which carry nothing.
   double rate = 0;          ///< Calls a second. With 0, each reply starts the next call.
   bool check = false;       ///< The receiver compares every payload byte.
+  // These are for a real server.
+  bool random = false;     ///< Offsets come at random, and not in order.
+  bool stable = false;     ///< Writes are FILE_SYNC.
+  unsigned read_share = 0; ///< The percentage of reads in `operation::mixed`.
 
+  bool operator==(const workload&) const = default;
+  [[nodiscard]] bool writes() const noexcept {
+    return op == operation::write || op == operation::mixed;
+  }
   /// Throws `errc::bad_option`.
   void validate(std::size_t max_payload) const;
+};
+
+/// How many of each operation a real server was sent.
+struct call_totals {
+  std::uint64_t null = 0;
+  std::uint64_t getattr = 0;
+  std::uint64_t read = 0;
+  std::uint64_t write = 0;
+  std::uint64_t commit = 0;
+
+  call_totals& operator+=(const call_totals& more) noexcept;
 };
 
 /// Page-aligned memory whose pages are present.

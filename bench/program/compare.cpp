@@ -2,16 +2,12 @@
 #include "common/console.hpp"
 #include "load/host.hpp"
 #include "program/commands.hpp"
+#include "program/contest.hpp"
 #include "program/control.hpp"
-#include "program/results.hpp"
 
 #include <fmt/format.h>
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <fstream>
-#include <iostream>
 #include <optional>
 
 namespace rpcrdma::bench {
@@ -24,57 +20,6 @@ struct entrant {
   unsigned server_threads = 1;
   std::string detail{};
 };
-
-/// One line that is rewritten on a terminal; elsewhere, a line for each workload.
-class progress_line {
-public:
-  progress_line() = default;
-  progress_line(const progress_line&) = delete;
-  progress_line& operator=(const progress_line&) = delete;
-  ~progress_line() { show(""); }
-
-  void begin(std::size_t number, std::size_t total, const workload& load) {
-    heading_ = fmt::format("[{}/{}] {}", number, total, title_of(load));
-    if (is_terminal_)
-      show(heading_);
-    else
-      cli::say(heading_);
-  }
-  void round(unsigned number, unsigned total) const {
-    show(fmt::format("{}: round {} of {}", heading_, number, total));
-  }
-
-private:
-  void show(std::string_view line) const {
-    if (is_terminal_)
-      std::cerr << "\r\033[K" << line;
-  }
-
-  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
-  std::string heading_;
-};
-
-std::vector<workload> workloads_of(const compare_options& options) {
-  std::vector<workload> loads;
-  workload load = options.client.load;
-  for (const operation op : options.operations) {
-    const bool is_null = op == operation::null;
-    std::vector<unsigned> depths = options.depths;
-    if (depths.empty())
-      depths = is_null ? std::vector{1U, 8U, 64U} : std::vector{1U, 8U};
-    for (const std::size_t size : is_null ? std::vector<std::size_t>{0} : options.sizes)
-      for (const unsigned depth : depths)
-        for (const unsigned connections : options.connections) {
-          load.op = op;
-          load.size = size;
-          load.depth = depth;
-          load.connections = connections;
-          load.validate(options.client.transport.connection.max_payload);
-          loads.push_back(load);
-        }
-  }
-  return loads;
-}
 
 class referee {
 public:
@@ -225,17 +170,8 @@ private:
     heat held{load};
     for (const entrant& one : field)
       held.standings.push_back({one.name, one.client.kind, one.client.threads.poll, one.detail});
-    for (unsigned round = 0; round < options_->rounds; ++round) {
-      progress_.round(round + 1, options_->rounds);
-      // Every other round runs backwards, so that no one always follows the same contender.
-      for (std::size_t turn = 0; turn < field.size(); ++turn) {
-        const std::size_t index = round % 2 == 0 ? turn : field.size() - 1 - turn;
-        const round_result result = race(field[index]);
-        held.standings[index].rounds.push_back(result.measured);
-        if (!result.negotiated.empty())
-          held.standings[index].detail = result.negotiated;
-      }
-    }
+    interleave(held, options_->rounds, progress_,
+               [&](std::size_t index) { return race(field[index]); });
     return held;
   }
 
@@ -261,24 +197,19 @@ setup local_server_for(setup& client) {
 
 } // namespace
 
-void compare(compare_options options) {
+int compare(compare_options options) {
   url& address = options.client.address;
   const std::vector<workload> loads = workloads_of(options);
-  // Fails now, not after a minute, and keeps an older report until then.
-  if (!options.report.empty() && !std::ofstream(options.report, std::ios::app))
-    throw_errno("cannot write " + options.report);
+  for (const workload& load : loads)
+    load.validate(options.client.transport.connection.max_payload);
+  const presenter output(options);
+  output.expect(loads);
 
   std::optional<child_server> local;
   if (address.host.empty())
     address = local.emplace(local_server_for(options.client)).address();
-  const comparison results = referee(options).judge(loads);
-
-  fmt::print("{}", options.json ? to_json(results) : to_text(results));
-  if (!options.report.empty()) {
-    std::ofstream page(options.report);
-    if (!(page << to_html(results) << std::flush))
-      throw_errno("cannot write " + options.report);
-  }
+  comparison results = referee(options).judge(loads);
+  return output.show(std::move(results));
 }
 
 } // namespace rpcrdma::bench

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include <array>
+#include <cmath>
 
 namespace rpcrdma::bench {
 namespace {
@@ -12,24 +12,10 @@ namespace {
 using json = nlohmann::ordered_json;
 
 /// What is not known, or does not apply, is NaN here and null in the JSON.
-constexpr auto json_metrics = std::to_array<std::pair<const char*, metric>>({
-    {"calls", &figures::calls},
-    {"seconds", &figures::seconds},
-    {"calls_per_second", &figures::calls_per_second},
-    {"bytes_per_second", &figures::bytes_per_second},
-    {"p50_us", &figures::p50_us},
-    {"p99_us", &figures::p99_us},
-    {"p999_us", &figures::p999_us},
-    {"max_us", &figures::max_us},
-    {"client_cpu_us_per_call", &figures::client_cpu_us_per_call},
-    {"server_cpu_us_per_call", &figures::server_cpu_us_per_call},
-    {"client_cpu_s_per_gib", &figures::client_cpu_s_per_gib},
-    {"server_cpu_s_per_gib", &figures::server_cpu_s_per_gib},
-    {"calls_not_sent", &figures::calls_not_sent},
-});
-
 void put_metric(json& into, const char* name, metric which, double value) {
-  if (which == &figures::calls || which == &figures::calls_not_sent)
+  const bool is_count = which == &figures::calls || which == &figures::calls_not_sent ||
+                        which == &figures::credit_waits || which == &figures::slot_waits;
+  if (is_count && !std::isnan(value))
     into[name] = static_cast<std::uint64_t>(value);
   else
     into[name] = value;
@@ -42,19 +28,32 @@ json json_of(const workload& load) {
 
 json json_of(const figures& round) {
   json object;
-  for (const auto& [name, which] : json_metrics)
+  for (const auto& [name, which] : named_metrics())
     put_metric(object, name, which, round.*which);
   return object;
 }
 
 json json_of(const heat& one, const standing& each) {
   json object{{"name", each.name}, {"spinning", each.spins}, {"detail", each.detail}};
-  for (const auto& [name, which] : json_metrics)
+  for (const auto& [name, which] : named_metrics())
     put_metric(object, name, which, each.of(which).median);
   object["library_speedup"] = one.library_against(each);
+  if (const auto since = one.change_of(each))
+    object["baseline"] = {{"speedup", since->speedup}, {"beyond_spread", since->beyond_spread}};
   for (const figures& round : each.rounds)
     object["rounds"].push_back(json_of(round));
   return object;
+}
+
+void put_server_fields(json& into, const heat& one) {
+  const verdict judged = verdict_on(one);
+  into["tcp_wins"] = judged.tcp_wins;
+  into["random"] = one.load.random;
+  into["stable"] = one.load.stable;
+  into["read_share"] = one.load.op == operation::mixed ? json(one.load.read_share) : json();
+  into["verdict"] = judged.text.empty() ? json() : json(judged.text);
+  into["faster"] = judged.winner != nullptr ? json(judged.winner->name) : json();
+  into["notes"] = one.notes;
 }
 
 std::string dump(const json& document) {
@@ -78,9 +77,18 @@ std::string to_json(const comparison& results) {
   json document{{"software_rdma", results.software_rdma}};
   for (const auto& [name, value] : results.settings)
     document["settings"][name] = value;
+  document["notes"] = results.notes;
+  for (const auto& [name, sent] : results.totals)
+    document["totals"][name] = {{"null", sent.null},
+                                {"getattr", sent.getattr},
+                                {"read", sent.read},
+                                {"write", sent.write},
+                                {"commit", sent.commit}};
   for (const heat& one : results.heats) {
     json object = json_of(one.load);
     object["tcp_wins"] = !one.tcp_winners().empty();
+    if (one.is_of_servers())
+      put_server_fields(object, one);
     for (const standing& each : one.standings)
       object["contenders"].push_back(json_of(one, each));
     document["workloads"].push_back(std::move(object));

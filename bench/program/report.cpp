@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The HTML report: one page with inline SVG, and no script or link.
 
+#include "common/console.hpp"
 #include "program/results.hpp"
 
 #include <fmt/format.h>
@@ -16,7 +17,6 @@ namespace {
 constexpr const char* page_head = R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>RDMA against TCP</title>
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128; background: #fff;
        max-width: 1080px; margin: 2em auto; padding: 0 1em }
@@ -25,6 +25,7 @@ h3 { margin: 1.6em 0 .3em }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2em .5em; text-align: left; vertical-align: top }
+th { white-space: nowrap }
 .figures { width: 100%; white-space: nowrap; font-size: 13px }
 .figures tr { border-bottom: 1px solid #eaeef2 }
 .figures td + td, .figures th + th { text-align: right }
@@ -32,18 +33,31 @@ th, td { padding: .2em .5em; text-align: left; vertical-align: top }
 .note { color: #57606a; font-size: 13px; margin: .2em .5em }
 .charts { display: grid; gap: 1em;
           grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)) }
+.verdicts { width: 100% }
+.verdicts tr { border-bottom: 1px solid #eaeef2 }
+.verdicts th, .verdicts td { vertical-align: middle; padding: .35em .5em }
+.verdicts th { width: 20% }
+.bars { width: 34%; font-size: 13px; white-space: nowrap }
+.bar { display: inline-block; height: 11px; margin-right: .4em }
+.key { margin-right: 1.5em; overflow-wrap: anywhere }
 svg { width: 100%; height: auto }
-</style></head><body>
-<h1>RDMA against TCP</h1>
+</style>
 )";
 
 std::string escaped(std::string_view text) {
   std::string safe;
-  for (const char each : text)
+  for (const char each : cli::printable(text))
     safe += std::string_view("<>&\"'").find(each) == std::string_view::npos
                 ? std::string(1, each)
                 : fmt::format("&#{};", int{each});
   return safe;
+}
+
+/// Okabe and Ito's colours, which most colour-blind readers can tell apart.
+std::string_view server_colour(std::size_t index) {
+  constexpr auto colours = std::to_array<std::string_view>(
+      {"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"});
+  return colours[index % colours.size()];
 }
 
 /// Workloads that differ along one axis, by their place on it.
@@ -84,7 +98,7 @@ public:
   [[nodiscard]] std::string draw(const std::string& title, std::string (*label)(double)) const {
     if (ticks_.size() < 2)
       return {};
-    const std::size_t height = 290 + (17 * ((lines_.size() + 1) / 2));
+    const std::size_t height = 290 + (17 * ((lines_.size() + key_columns() - 1) / key_columns()));
     std::string svg =
         fmt::format(R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 520 {0}" role="img" )"
                     R"(font-family="sans-serif" font-size="11" fill="#1c2128"><title>{1}</title>)"
@@ -104,8 +118,11 @@ public:
   }
 
 private:
-  /// A colour is a contender, in all its ways of waiting. Dashes mean that it sleeps.
-  static std::string_view colour_of(const standing& line) {
+  /// A colour is a server, or a contender in all its ways of waiting. Dashes mean that a contender
+  /// sleeps.
+  static std::string_view colour_of(const standing& line, std::size_t index) {
+    if (line.transport)
+      return server_colour(index);
     if (line.kind == contender::library)
       return line.name.find("region") == std::string::npos ? "#0072b2" : "#009e73";
     if (line.kind == contender::tirpc)
@@ -129,15 +146,18 @@ private:
           x_of(x), y_of(values.low), y_of(values.high), y_of(values.median), escaped(line.name),
           number_text(values.median));
     }
-    const std::size_t left = 50 + (230 * (index % 2));
-    const std::size_t top = 288 + (17 * (index / 2));
+    const std::size_t left = 50 + (230 * (index % key_columns()));
+    const std::size_t top = 288 + (17 * (index / key_columns()));
     return fmt::format(
         R"(<g stroke="{0}" fill="{0}">{1}<g fill="none" stroke-width="2" stroke-dasharray="{2}">)"
         R"(<polyline points="{3}"/><path d="M{4} {5}h24"/></g></g>)"
         R"(<text x="{4}" y="{5}" dx="30" dy="4">{6}</text>)",
-        colour_of(line), marks, line.spins ? "none" : "5 3", corners, left, top,
-        escaped(line.name));
+        colour_of(line, index), marks, line.spins || line.transport ? "none" : "5 3", corners, left,
+        top, escaped(line.name));
   }
+
+  /// A URL may need the whole width.
+  [[nodiscard]] std::size_t key_columns() const { return lines_.front()->transport ? 1 : 2; }
 
   [[nodiscard]] double x_of(double value) const {
     const auto place = [](double x) { return std::log(std::max(x, 0.5)); };
@@ -169,8 +189,8 @@ constexpr std::array<chart_axis, 3> chart_axes{{
 
 /// What the workloads of one series have in common.
 std::string series_title(const workload& load, std::string_view axis) {
-  std::string title = to_string(load.op);
-  if (axis != "size" && load.op != operation::null)
+  std::string title = name_of(load);
+  if (axis != "size" && has_payload(load.op))
     title += " " + size_text(double(load.size));
   if (axis != "depth")
     title += fmt::format(", depth {}", load.depth);
@@ -217,33 +237,90 @@ std::string html_table(const heat& one) {
     tag = "td";
   }
   html += "</table></div>\n";
-  for (const standing& each : one.standings)
-    if (each.kind == contender::tirpc && !each.detail.empty())
-      html += fmt::format("<p class=note>{}: {}.</p>\n", escaped(each.name), escaped(each.detail));
+  for (const std::string& remark : remarks_on(one))
+    html += fmt::format("<p class=note>{}</p>\n", escaped(remark));
+  if (const verdict judged = verdict_on(one); !judged.text.empty())
+    html += fmt::format("<p><b>Verdict:</b> {}</p>\n", escaped(judged.text));
   return html;
+}
+
+std::string_view page_title(const comparison& results) {
+  if (!results.is_of_servers())
+    return "RDMA against TCP";
+  const heat& one = results.heats.front();
+  const auto on_tcp = std::ranges::count(one.standings, scheme::tcp, &standing::transport);
+  if (on_tcp == std::ssize(one.standings))
+    return "NFS on TCP";
+  return on_tcp == 0 ? "NFS on RDMA" : "NFS on RDMA against TCP";
+}
+
+std::string where_tcp_wins(const comparison& results) {
+  std::string wins;
+  for (const heat& one : results.heats)
+    if (const std::string winners = one.tcp_winners(); !winners.empty())
+      wins += fmt::format("<li><b>{}:</b> {}.</li>\n", title_of(one.load), escaped(winners));
+  return "<h2>Where TCP wins</h2>\n" +
+         (wins.empty() ? "<p>In none of the comparisons made.</p>\n" : "<ul>\n" + wins + "</ul>\n");
+}
+
+std::string bar_of(std::size_t index, const std::string& width) {
+  return fmt::format(R"(<span class=bar style="width:{};background:{}"></span>)", width,
+                     server_colour(index));
+}
+
+/// A bar for each server, as long as it is fast by the figure that decides the heat.
+std::string bars_of(const heat& one) {
+  const auto speed = [&one](const standing& each) {
+    return one.speedup(each.of(one.decider()).median, 1);
+  };
+  const double fastest = speed(*std::ranges::max_element(one.standings, {}, speed));
+  std::string html;
+  for (std::size_t index = 0; const standing& each : one.standings) {
+    const std::string label =
+        (one.is_about_latency() ? "p50 " : "") + speed_text(one, each.of(one.decider()).median);
+    html += fmt::format("<div>{}{}</div>",
+                        bar_of(index++, fmt::format("{:.1f}%", 68 * speed(each) / fastest)), label);
+  }
+  return html;
+}
+
+std::string summary_of_servers(const comparison& results) {
+  const std::vector<standing>& servers = results.heats.front().standings;
+  std::string html = fmt::format("<h2>{}</h2>\n<p>", servers.size() > 1 ? "Verdicts" : "Summary");
+  for (std::size_t index = 0; const standing& each : servers)
+    html +=
+        fmt::format("<span class=key>{}{}</span> ", bar_of(index++, "11px"), escaped(each.name));
+  html += "A longer bar is faster.</p>\n<div class=scroll><table class=verdicts>\n";
+  for (const heat& one : results.heats) {
+    html += fmt::format("<tr><th>{}</th><td class=bars>{}</td><td>{}", title_of(one.load),
+                        bars_of(one), escaped(verdict_on(one).text));
+    for (const std::string& note : one.notes)
+      html += fmt::format("<p class=note>{}</p>", escaped(note));
+    html += "</td></tr>\n";
+  }
+  return html + "</table></div>\n";
 }
 
 } // namespace
 
 std::string to_html(const comparison& results) {
-  std::string html = page_head;
+  std::string html = fmt::format("{0}<title>{1}</title></head><body>\n<h1>{1}</h1>\n", page_head,
+                                 page_title(results));
   if (results.software_rdma)
     html += fmt::format("<p class=notice>{}</p>\n", escaped(software_notice));
   html += "<table>\n";
   for (const auto& [name, value] : results.settings)
     html += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", escaped(name), escaped(value));
   html += "</table>\n";
+  for (const std::string& note : results.notes)
+    html += fmt::format("<p class=note>{}</p>\n", escaped(note));
 
-  std::string wins;
-  for (const heat& one : results.heats)
-    if (const std::string winners = one.tcp_winners(); !winners.empty())
-      wins += fmt::format("<li><b>{}:</b> {}.</li>\n", title_of(one.load), escaped(winners));
-  html += "<h2>Where TCP wins</h2>\n" + (wins.empty() ? "<p>In none of the comparisons made.</p>\n"
-                                                      : "<ul>\n" + wins + "</ul>\n");
-
+  html += results.is_of_servers() ? summary_of_servers(results) : where_tcp_wins(results);
   for (const chart_axis& axis : chart_axes)
     html += charts_along(results, axis);
-  html += fmt::format("<h2>All figures</h2>\n<p>{}</p>\n", escaped(table_legend));
+  std::string legend = results.legend();
+  std::ranges::replace(legend, '\n', ' ');
+  html += fmt::format("<h2>All figures</h2>\n<p>{}</p>\n", escaped(legend));
   for (const heat& one : results.heats)
     html += html_table(one);
   return html + "</body></html>\n";

@@ -1,34 +1,35 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "program/results.hpp"
 
+#include "common/console.hpp"
 #include "load/host.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
 namespace rpcrdma::bench {
 namespace {
 
-spread spread_of(std::vector<double> values) {
-  std::erase_if(values, [](double value) { return std::isnan(value); });
-  if (values.empty())
-    values.push_back(std::numeric_limits<double>::quiet_NaN());
-  std::ranges::sort(values);
-  return {(values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2, values.front(),
-          values.back()};
-}
+constexpr const char* contenders_legend =
+    "Figures are medians of the rounds; the spread is the lowest and highest calls/s. CPU is\n"
+    "client+server. \"ours\" is librpcrdma's speed as a multiple of that row's, waiting in the "
+    "same\n"
+    "way if it was run so: by p50 with one call in flight or at a fixed rate, else by calls/s.";
+constexpr const char* servers_legend =
+    "Figures are medians of the rounds; the spread is the lowest and highest calls/s. CPU is this\n"
+    "process's alone. Speed goes by p50 with one call in flight or at a fixed rate, else by "
+    "calls/s.";
 
 double speed_ratio(const heat& one, const standing& first, const standing& second) {
   std::vector<double> ratios;
   for (std::size_t round = 0; round < first.rounds.size(); ++round) {
-    const figures& ours = first.rounds[round];
-    const figures& theirs = second.rounds[round];
-    ratios.push_back(one.is_about_latency() ? theirs.p50_us / ours.p50_us
-                                            : ours.calls_per_second / theirs.calls_per_second);
+    ratios.push_back(
+        one.speedup(first.rounds[round].*one.decider(), second.rounds[round].*one.decider()));
   }
   return spread_of(std::move(ratios)).median;
 }
@@ -48,7 +49,24 @@ std::string aligned(const cells& table) {
   return text;
 }
 
+std::string change_text(const std::optional<change>& since) {
+  if (!since)
+    return "-";
+  const char* kind = since->is_loss() ? "a loss" : "a gain";
+  return fmt::format("{:+.0f}%, {}", (since->speedup - 1) * 100,
+                     since->beyond_spread ? kind : "in spread");
+}
+
 } // namespace
+
+spread spread_of(std::vector<double> values) {
+  std::erase_if(values, [](double value) { return std::isnan(value); });
+  if (values.empty())
+    values.push_back(std::numeric_limits<double>::quiet_NaN());
+  std::ranges::sort(values);
+  return {(values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2, values.front(),
+          values.back()};
+}
 
 spread standing::of(metric which) const {
   std::vector<double> values;
@@ -60,6 +78,21 @@ spread standing::of(metric which) const {
 
 bool heat::is_about_latency() const noexcept {
   return load.rate > 0 || load.depth * load.connections == 1;
+}
+
+metric heat::decider() const noexcept {
+  return is_about_latency() ? &figures::p50_us : &figures::calls_per_second;
+}
+
+double heat::speedup(double value, double other) const noexcept {
+  return is_about_latency() ? other / value : value / other;
+}
+
+std::optional<change> heat::change_of(const standing& one) const {
+  if (!one.baseline)
+    return std::nullopt;
+  const spread now = one.of(decider());
+  return change{speedup(now.median, one.baseline->median), !now.overlaps(*one.baseline)};
 }
 
 double heat::library_against(const standing& other) const {
@@ -103,9 +136,32 @@ std::string number_text(double value) {
   return fmt::format("{:.3g}", value);
 }
 
+std::string time_text(double microseconds) {
+  if (microseconds >= 999.5e3)
+    return number_text(microseconds / 1e6) + " s";
+  return microseconds >= 999.5 ? number_text(microseconds / 1e3) + " ms"
+                               : number_text(microseconds) + " us";
+}
+
+std::string speed_text(const heat& one, double value) {
+  if (one.is_about_latency())
+    return time_text(value);
+  if (one.load.size == 0)
+    return number_text(value) + " calls/s";
+  std::string text = number_text(value * double(one.load.size));
+  return text.insert(text.find_last_not_of("kMG") + 1, " ") + "B/s";
+}
+
+std::string name_of(const workload& load) {
+  const std::string call = load.op == operation::mixed
+                               ? fmt::format("mix ({}% reads)", load.read_share)
+                               : to_string(load.op);
+  return fmt::format("{}{}{}", load.random ? "random " : "", load.stable ? "stable " : "", call);
+}
+
 std::string title_of(const workload& load) {
-  std::string title = to_string(load.op);
-  if (load.op != operation::null)
+  std::string title = name_of(load);
+  if (has_payload(load.op))
     title += " " + size_text(static_cast<double>(load.size));
   title += fmt::format(", depth {}", load.depth);
   if (load.connections != 1)
@@ -116,44 +172,92 @@ std::string title_of(const workload& load) {
 }
 
 cells cells_of(const heat& one) {
-  cells table{{"contender", "calls/s", "spread", "bytes/s", "p50 us", "p99 us", "p99.9 us",
-               "CPU us/call", "CPU s/GiB", "ours"}};
+  const bool of_servers = one.is_of_servers();
+  const bool has_baseline = std::ranges::any_of(
+      one.standings, [](const standing& each) { return each.baseline.has_value(); });
+  cells table{{of_servers ? "server" : "contender", "calls/s", "spread", "bytes/s", "p50 us",
+               "p99 us", "p99.9 us", "CPU us/call", "CPU s/GiB"}};
+  if (!of_servers)
+    table.front().emplace_back("ours");
   if (one.load.rate > 0)
     table.front().emplace_back("not sent");
+  if (has_baseline)
+    table.front().emplace_back("since baseline");
   for (const standing& each : one.standings) {
     const auto median = [&each](metric which) { return number_text(each.of(which).median); };
+    const auto cpu = [&](metric client, metric server) {
+      return of_servers ? median(client) : median(client) + "+" + median(server);
+    };
     const bool has_bytes = one.load.size != 0;
     const spread rate = each.of(&figures::calls_per_second);
-    const double ratio = one.library_against(each);
     table.push_back(
-        {each.name, number_text(rate.median), number_text(rate.low) + ".." + number_text(rate.high),
+        {cli::printable(each.name), number_text(rate.median),
+         number_text(rate.low) + ".." + number_text(rate.high),
          has_bytes ? median(&figures::bytes_per_second) : "-", median(&figures::p50_us),
          median(&figures::p99_us), median(&figures::p999_us),
-         median(&figures::client_cpu_us_per_call) + "+" + median(&figures::server_cpu_us_per_call),
-         has_bytes
-             ? median(&figures::client_cpu_s_per_gib) + "+" + median(&figures::server_cpu_s_per_gib)
-             : "-",
-         std::isnan(ratio) ? "" : fmt::format("{:.2f}x", ratio)});
+         cpu(&figures::client_cpu_us_per_call, &figures::server_cpu_us_per_call),
+         has_bytes ? cpu(&figures::client_cpu_s_per_gib, &figures::server_cpu_s_per_gib) : "-"});
+    if (const double ratio = one.library_against(each); !of_servers)
+      table.back().push_back(std::isnan(ratio) ? "" : fmt::format("{:.2f}x", ratio));
     if (one.load.rate > 0)
       table.back().push_back(median(&figures::calls_not_sent));
+    if (has_baseline)
+      table.back().push_back(change_text(one.change_of(each)));
   }
   return table;
+}
+
+std::vector<std::string> remarks_on(const heat& one) {
+  std::vector<std::string> remarks;
+  for (const standing& each : one.standings)
+    if (each.kind == contender::tirpc && !each.detail.empty())
+      remarks.push_back(fmt::format("{}: {}.", each.name, each.detail));
+  remarks.insert(remarks.end(), one.notes.begin(), one.notes.end());
+  return remarks;
+}
+
+std::span<const std::pair<const char*, metric>> named_metrics() {
+  static constexpr auto all = std::to_array<std::pair<const char*, metric>>({
+      {"calls", &figures::calls},
+      {"seconds", &figures::seconds},
+      {"calls_per_second", &figures::calls_per_second},
+      {"bytes_per_second", &figures::bytes_per_second},
+      {"p50_us", &figures::p50_us},
+      {"p99_us", &figures::p99_us},
+      {"p999_us", &figures::p999_us},
+      {"max_us", &figures::max_us},
+      {"client_cpu_us_per_call", &figures::client_cpu_us_per_call},
+      {"server_cpu_us_per_call", &figures::server_cpu_us_per_call},
+      {"client_cpu_s_per_gib", &figures::client_cpu_s_per_gib},
+      {"server_cpu_s_per_gib", &figures::server_cpu_s_per_gib},
+      {"calls_not_sent", &figures::calls_not_sent},
+      {"credit_waits", &figures::credit_waits},
+      {"slot_waits", &figures::slot_waits},
+  });
+  return all;
+}
+
+std::string comparison::legend() const {
+  return is_of_servers() ? servers_legend : contenders_legend;
 }
 
 std::string to_text(const comparison& results) {
   std::string text;
   for (const auto& [name, value] : results.settings)
-    text += fmt::format("{:<10} {}\n", name, value);
-  text += fmt::format("\n{}\n", table_legend);
+    text += fmt::format("{:<10} {}\n", name, cli::printable(value));
+  text += fmt::format("\n{}\n", results.legend());
   if (results.software_rdma)
     text += fmt::format("{}\n", software_notice);
+  for (const std::string& note : results.notes)
+    text += cli::printable(note) + '\n';
   for (const heat& one : results.heats) {
     text += fmt::format("\n{}\n{}", title_of(one.load), aligned(cells_of(one)));
-    for (const standing& each : one.standings)
-      if (each.kind == contender::tirpc && !each.detail.empty())
-        text += fmt::format("  {}: {}.\n", each.name, each.detail);
+    for (const std::string& remark : remarks_on(one))
+      text += fmt::format("  {}\n", cli::printable(remark));
     if (const std::string winners = one.tcp_winners(); !winners.empty())
       text += fmt::format("  TCP wins: {}.\n", winners);
+    if (const verdict judged = verdict_on(one); !judged.text.empty())
+      text += fmt::format("  Verdict: {}\n", cli::printable(judged.text));
   }
   return text;
 }

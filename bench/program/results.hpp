@@ -6,6 +6,8 @@
 #include "contenders/contenders.hpp"
 #include "load/driver.hpp"
 
+#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,7 +20,13 @@ struct spread {
   double median = 0;
   double low = 0;
   double high = 0;
+
+  [[nodiscard]] bool overlaps(const spread& other) const noexcept {
+    return !(low > other.high || high < other.low);
+  }
 };
+/// It leaves NaN out, unless there is nothing else.
+spread spread_of(std::vector<double> values);
 
 /// One contender, on one workload.
 struct standing {
@@ -27,17 +35,36 @@ struct standing {
   bool spins = false;
   std::string detail{};
   std::vector<figures> rounds{};
+  std::optional<scheme> transport{}; ///< Only a real NFS server has one. Its name is its URL.
+  std::optional<spread> baseline{};  ///< The heat's `decider` in an earlier run.
 
   [[nodiscard]] spread of(metric which) const;
+};
+
+/// How a contender has changed since its baseline.
+struct change {
+  double speedup = 1; ///< The new speed as a multiple of the old.
+  bool beyond_spread = false;
+
+  [[nodiscard]] bool is_loss() const noexcept { return beyond_spread && speedup < 1; }
 };
 
 /// One workload. Round n of every contender ran before round n + 1 of any.
 struct heat {
   workload load;
   std::vector<standing> standings{};
+  std::vector<std::string> notes{}; ///< Whole sentences.
 
+  [[nodiscard]] bool is_of_servers() const noexcept {
+    return !standings.empty() && standings.front().transport.has_value();
+  }
   /// What decides it: latency at a fixed rate or with one call in flight, otherwise the call rate.
   [[nodiscard]] bool is_about_latency() const noexcept;
+  [[nodiscard]] metric decider() const noexcept;
+  /// How many times faster the first value of the `decider` is than the second.
+  [[nodiscard]] double speedup(double value, double other) const noexcept;
+  /// Nothing if it has no baseline.
+  [[nodiscard]] std::optional<change> change_of(const standing& one) const;
   /// How many times faster the library is than `other`: the median of the ratios of the rounds. It
   /// is the library's fastest entry that waits as `other` does, if any. NaN if there is none.
   [[nodiscard]] double library_against(const standing& other) const;
@@ -49,29 +76,51 @@ struct comparison {
   std::vector<std::pair<std::string, std::string>> settings; ///< Hosts, device and options.
   bool software_rdma = false;
   std::vector<heat> heats;
+  std::vector<std::string> notes{};                          ///< Whole sentences.
+  std::vector<std::pair<std::string, call_totals>> totals{}; ///< Of each real server.
+
+  [[nodiscard]] bool is_of_servers() const noexcept {
+    return !heats.empty() && heats.front().is_of_servers();
+  }
+  /// How to read the tables.
+  [[nodiscard]] std::string legend() const;
 };
+
+/// Which of several real servers is faster.
+struct verdict {
+  const standing* winner = nullptr; ///< Null unless one beats all others beyond the spread.
+  bool tcp_wins = false;            ///< A TCP server beats all RDMA servers beyond the spread.
+  std::string text{};               ///< Empty unless there are several.
+};
+verdict verdict_on(const heat& one);
 
 inline constexpr const char* software_notice =
     "Software RDMA: the CPU does the adapter's work. These figures say nothing of an RDMA adapter.";
-inline constexpr const char* table_legend =
-    "Figures are medians of the rounds; the spread is the lowest and highest calls/s. CPU is\n"
-    "client+server. \"ours\" is librpcrdma's speed as a multiple of that row's, waiting in the "
-    "same\n"
-    "way if it was run so: by p50 with one call in flight or at a fixed rate, else by calls/s.";
 
 std::string size_text(double bytes);
 /// Three significant digits, with k, M or G; "-" for NaN.
 std::string number_text(double value);
+/// A value of the heat's `decider`, with its unit: a time, a rate of bytes, or one of calls.
+std::string speed_text(const heat& one, double value);
+std::string time_text(double microseconds);
+/// The call, such as "random read".
+std::string name_of(const workload& load);
 std::string title_of(const workload& load);
 
 /// A table's cells. The first row is its headings.
 using cells = std::vector<std::vector<std::string>>;
 cells cells_of(const heat& one);
+/// The sentences that follow a table, apart from its verdict.
+std::vector<std::string> remarks_on(const heat& one);
+
+/// Every figure, with its name in JSON and CSV.
+std::span<const std::pair<const char*, metric>> named_metrics();
 
 std::string to_text(const setup& client, const round_result& result);
 std::string to_json(const setup& client, const round_result& result);
 std::string to_text(const comparison& results);
 std::string to_json(const comparison& results);
+std::string to_csv(const comparison& results);
 std::string to_html(const comparison& results);
 
 } // namespace rpcrdma::bench

@@ -1,46 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The programs, as a user runs them. Nothing here depends on how fast they are.
 
-#include "support/catch.hpp"
-#include "support/process.hpp"
+#include "running.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include <cmath>
 #include <set>
 
 namespace rpcrdma::test {
 namespace {
-
-command with(command words, const command& more) {
-  words.insert(words.end(), more.begin(), more.end());
-  return words;
-}
-
-nlohmann::json json_from(const command& words) {
-  const outcome done = run(words);
-  INFO(done.err);
-  REQUIRE(done.status == 0);
-  return nlohmann::json::parse(done.out);
-}
-
-void check_figures(const nlohmann::json& got, double size) {
-  CHECK(got["calls"] > 0);
-  const double rate = got["calls_per_second"];
-  CHECK(std::abs((rate * got["seconds"].get<double>()) - got["calls"].get<double>()) < 0.01);
-  CHECK(std::abs(got["bytes_per_second"].get<double>() - (rate * size)) < 1);
-  CHECK(got["p50_us"] > 0);
-  CHECK(got["p50_us"] <= got["p99_us"]);
-  CHECK(got["p99_us"] <= got["p999_us"]);
-  CHECK(got["p999_us"] <= got["max_us"]);
-}
-
-void check_refusal(const command& words, int status, std::string_view cause) {
-  const outcome done = run(with({"rpcrdma-bench"}, words));
-  INFO(done.err);
-  CHECK(done.status == status);
-  CHECK(done.err.find(cause) != std::string::npos);
-}
 
 const command briefly{"--seconds", "0.005", "--warm-up", "0", "--check", "--json"};
 
