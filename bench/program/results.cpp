@@ -27,6 +27,7 @@ constexpr const char* servers_legend =
 
 double speed_ratio(const heat& one, const standing& first, const standing& second) {
   std::vector<double> ratios;
+  ratios.reserve(first.rounds.size());
   for (std::size_t round = 0; round < first.rounds.size(); ++round) {
     ratios.push_back(
         one.speedup(first.rounds[round].*one.decider(), second.rounds[round].*one.decider()));
