@@ -122,12 +122,12 @@ public:
         },
         [this](results4& in) {
           in.expect(op4::create_session);
-          grant_ = nfs4::take_session_grant(in);
+          session_id_ = nfs4::take_session_grant(in).id;
+          granted_ = nfs4::take_channel_limits(in);
         });
-    session_.expect(grant_.calls.slots != 0 &&
-                    std::min(grant_.calls.request_size, grant_.calls.reply_size) >
-                        message_overhead);
-    slots_ = slot_table(std::min(grant_.calls.slots, depth));
+    session_.expect(granted_.slots != 0 &&
+                    std::min(granted_.request_size, granted_.reply_size) > message_overhead);
+    slots_ = slot_table(std::min(granted_.slots, depth));
     call_on({}, [](compound& out) { out.add(op4::reclaim_complete).word(0); });
   }
 
@@ -138,7 +138,7 @@ public:
       session_.begin_cleaning_up();
       is_leaving_ = true;
       close_file();
-      call_alone([this](compound& out) { out.add(op4::destroy_session).raw(grant_.id); });
+      call_alone([this](compound& out) { out.add(op4::destroy_session).raw(session_id_); });
       call_alone([this](compound& out) { out.add(op4::destroy_clientid).hyper(client_.id); });
     } catch (const std::exception&) {
       // The server drops the state by itself when the lease is over.
@@ -169,8 +169,8 @@ public:
   }
 
   transfer_limits limits_of(const file_handle& object) override {
-    transfer_limits limits{grant_.calls.reply_size - message_overhead,
-                           grant_.calls.request_size - message_overhead};
+    transfer_limits limits{granted_.reply_size - message_overhead,
+                           granted_.request_size - message_overhead};
     get_attributes(object, attribute::maxread | attribute::maxwrite,
                    [&](results4& in, std::uint64_t present) {
                      if ((present & attribute::maxread) != 0)
@@ -280,7 +280,7 @@ private:
 
   compound start_on(const file_handle& file, std::uint32_t slot, xdr_writer storage) {
     compound out(std::move(storage), 1);
-    out.sequence(grant_.id, slots_.next_sequence(slot), slot, slots_.highest());
+    out.sequence(session_id_, slots_.next_sequence(slot), slot, slots_.highest());
     out.put_file(view_of(file));
     return out;
   }
@@ -409,7 +409,8 @@ private:
   }
 
   nfs4::client_record client_;
-  nfs4::session_grant grant_{};
+  nfs4::session_id session_id_{};
+  nfs4::channel_limits granted_{};
   slot_table slots_;
   file_handle file_;
   std::optional<nfs4::state_id> state_; ///< While `file_` is open.

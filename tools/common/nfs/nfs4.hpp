@@ -77,7 +77,6 @@ struct session_request {
 struct session_grant {
   session_id id;
   bool backchannel;
-  channel_limits calls;
 };
 
 /// What SEQUENCE says of the session's slots: the highest that exists, and the highest to use.
@@ -180,12 +179,16 @@ template <class Reader> client_record take_client_record(Reader& in) {
   return {in.hyper(), in.word()};
 }
 
+/// Reads CREATE_SESSION's result up to the limits for calls.
 template <class Reader> session_grant take_session_grant(Reader& in) {
   const session_id id = take_id(in);
   in.word();
-  const bool backchannel = (in.word() & backchannel_flag) != 0;
+  return {id, (in.word() & backchannel_flag) != 0};
+}
+
+template <class Reader> channel_limits take_channel_limits(Reader& in) {
   in.word();
-  return {id, backchannel, {in.word(), in.word(), in.word(), in.word(), in.word()}};
+  return {in.word(), in.word(), in.word(), in.word(), in.word()};
 }
 
 template <class Reader> slot_advice take_sequence(Reader& in) {
