@@ -120,6 +120,9 @@ public:
       release();
   }
 
+  /// The reference that it has to the region, or an empty buffer.
+  [[nodiscard]] const buffer& held() const noexcept { return held_; }
+
 private:
   void release() noexcept;
   buffer held_;

@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include <unordered_map>
+
 namespace rpcrdma::detail {
 namespace {
 
@@ -171,6 +173,30 @@ std::size_t call_chunks::revoke(fabric::queue_pair& queues, fabric::completion& 
     if (!queues.revoke(each.pin, each.segment.handle, done))
       ++pending;
   return pending;
+}
+
+bool call_chunks::is_private(const message_body& call, std::span<const buffer> given) const {
+  // The references to each exposed block that have not been found in this call yet.
+  std::unordered_map<const region*, std::uint32_t> unexplained;
+  for (const exposure& each : exposures_) {
+    const region* owner = access::owner(each.memory);
+    if (owner != nullptr && owner->from != region::origin::application)
+      unexplained[owner] = owner->references.load(std::memory_order_acquire);
+    else if (!call.stores(each.memory.data())) // The application has an address for any other.
+      return false;
+  }
+  const auto explain = [&](const buffer& held) {
+    if (const auto found = unexplained.find(access::owner(held)); found != unexplained.end())
+      --found->second;
+  };
+  for (const exposure& each : exposures_) {
+    explain(each.memory);
+    explain(each.pin.hold.held());
+  }
+  for (const message_body::part& each : call.parts)
+    explain(each.bytes);
+  std::ranges::for_each(given, explain);
+  return std::ranges::all_of(unexplained, [](const auto& each) { return each.second == 0; });
 }
 
 void call_chunks::hand_over(event_loop& loop, message_body& reply) const {

@@ -35,6 +35,9 @@ public:
   [[nodiscard]] bool accept(const wire::header& reply) noexcept;
   /// Returns how many times `done` will be told before every key is dead.
   [[nodiscard]] std::size_t revoke(fabric::queue_pair& queues, fabric::completion& done);
+  /// Whether nothing but this call can see the memory that is exposed. `call` is its message, and
+  /// `given` its memory for results.
+  [[nodiscard]] bool is_private(const message_body& call, std::span<const buffer> given) const;
   /// Gives a reply the Reply chunk, if that holds it, and the Write chunks.
   void hand_over(event_loop& loop, message_body& reply) const;
   void clear() noexcept;

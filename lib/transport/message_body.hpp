@@ -103,6 +103,12 @@ struct message_body {
     shared += parts.back().bytes.size();
   }
 
+  [[nodiscard]] bool stores(const std::byte* address) const noexcept {
+    return reinterpret_cast<std::uintptr_t>(address) -
+               reinterpret_cast<std::uintptr_t>(storage.get()) <
+           capacity;
+  }
+
   void add_item(const item& added) {
     is_flat = false;
     items.push_back(added);

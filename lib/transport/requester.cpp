@@ -10,6 +10,10 @@
 namespace rpcrdma::detail {
 namespace {
 
+/// How long the reply to an orphan may take before an idle connection is closed to end it.
+constexpr std::chrono::seconds orphan_patience{60};
+constexpr std::chrono::seconds orphan_check_interval{3};
+
 error transport_error(const wire::header& header) {
   if (header.error == wire::error_kind::version)
     return {errc::peer_version,
@@ -23,7 +27,8 @@ error transport_error(const wire::header& header) {
 
 requester::requester(rdma_channel& via, call_table& calls, sender_rules rules,
                      std::uint32_t credits)
-    : via_(&via), calls_(&calls), rules_(rules), asked_(credits), held_(via.pool()) {
+    : via_(&via), calls_(&calls), rules_(rules), asked_(credits),
+      orphan_timer_(via.loop(), [this] { check_orphans(); }), held_(via.pool()) {
   if (!rules.reverse)
     via.publish_credits(granted_);
 }
@@ -37,7 +42,7 @@ bool requester::has_credit_for(const pending_call& call) const noexcept {
 /// Credits return only in replies. If calls that were given up hold them all, none may ever come.
 [[gnu::noinline]] bool requester::wait_for_credit(pending_call& call) {
   calls_->count_credit_wait(call);
-  if (abandoned_.size() != in_flight_)
+  if (awaits_wanted_reply())
     return false;
   if (rules_.reverse)
     calls_->fail(call, {errc::no_backchannel, "the client has not answered earlier callbacks"});
@@ -55,6 +60,7 @@ void requester::take_credit(pending_call& call) {
 void requester::return_credit(std::uint32_t granted) {
   --in_flight_;
   via_->note_answer();
+  silent_since_orphan_ = false;
   if (granted != granted_) [[unlikely]] {
     granted_ = std::clamp(granted, 1U, asked_);
     if (!rules_.reverse)
@@ -77,6 +83,8 @@ bool requester::send(pending_call& call) {
     return wait_for_credit(call);
   if (calls_->fail_if_duplicate(call))
     return true;
+  if (orphan_bytes_ != 0 && clashes_with_abandoned(call, false)) [[unlikely]]
+    return false;
 
   if (rules_.reverse)
     send_callback(call);
@@ -123,16 +131,16 @@ void requester::send_inline(pending_call& call) {
     send_inline(call);
     return true;
   }
-  if (std::ranges::find(abandoned_, call.xid) != abandoned_.end()) {
-    // The late reply to the earlier call would pass for this one's, and end keys that are in use.
-    via_->fail({errc::closed, "a call with chunks has the XID of one that was given up"});
+  if (clashes_with_abandoned(call, true))
     return false;
-  }
 
   event_loop& loop = via_->loop();
   const bool registered = via_->queues().properties().pins_memory;
   if (!held_.admits(chunk_bytes(shape, plan), loop.memory().payload_limit(registered))) {
     loop.count(stat::memory_waits);
+    if (orphan_bytes_ != 0 && sent_.empty())
+      via_->fail(
+          {errc::closed, "calls that were given up hold the memory that the next one needs"});
     return false; // It goes on when one of this connection's calls ends.
   }
   const bool had_turn = std::exchange(has_pool_turn_, false);
@@ -147,6 +155,19 @@ void requester::send_inline(pending_call& call) {
   else
     wait_for_pool();
   return false;
+}
+
+/// The late reply to an earlier call with this XID would pass for this one's. If either has chunks,
+/// keys would then be ended while they are in use. So the connection has to go.
+[[gnu::noinline]] bool requester::clashes_with_abandoned(const pending_call& call,
+                                                         bool has_chunks) {
+  const bool clashes = std::ranges::any_of(abandoned_, [&](const abandoned_call& each) {
+    return each.xid == call.xid && (has_chunks || each.orphan != nullptr);
+  });
+  if (clashes)
+    via_->fail({errc::closed,
+                "a call has the XID of one that was given up, and one of the two has chunks"});
+  return clashes;
 }
 
 /// False if the call has to wait for the pool.
@@ -237,14 +258,20 @@ void requester::revoke_keys(pending_call& call) {
     calls_->send_queued(); // The credit is free already.
 }
 
-void requester::on_unmatched_reply(const wire::header& header) {
-  const auto abandoned = std::ranges::find(abandoned_, header.xid);
+[[gnu::noinline]] void requester::on_unmatched_reply(const wire::header& header) {
+  const auto abandoned = std::ranges::find(abandoned_, header.xid, &abandoned_call::xid);
   if (abandoned == abandoned_.end()) {
     via_->ignore(header.xid, "no call awaits it");
     return;
   }
+  exposed_chunks* chunks = abandoned->orphan;
   abandoned_.erase(abandoned);
   return_credit(header.credits);
+  if (chunks != nullptr) {
+    chunks->live_keys = chunks->memory.revoke(via_->queues(), *chunks);
+    if (chunks->live_keys == 0)
+      release_orphan(*chunks);
+  }
   calls_->send_queued();
 }
 
@@ -257,8 +284,14 @@ void requester::check_header(pending_call& call, const wire::header& header) {
 }
 
 void exposed_chunks::on_complete() {
-  if (--live_keys == 0)
+  if (--live_keys != 0)
+    return;
+  if (call != nullptr) {
     owner->finish(*call);
+  } else {
+    owner->release_orphan(*this);
+    owner->calls_->send_queued();
+  }
 }
 
 /// The call has been answered, and its keys are dead.
@@ -272,17 +305,16 @@ void requester::assemble_reply(pending_call& call) {
   if (call.chunks != nullptr) {
     if (!call.failure)
       call.chunks->memory.hand_over(via_->loop(), body_of(call.answer.body()));
-    release_chunks(call);
+    release_chunks(*std::exchange(call.chunks, nullptr));
   }
   if (!call.failure)
     call.check_reply(via_->options().binding.get());
 }
 
-void requester::release_chunks(pending_call& call) noexcept {
-  exposed_chunks* chunks = std::exchange(call.chunks, nullptr);
-  held_.remove(chunks->memory.demand());
-  chunks->memory.clear();
-  chunks->next_spare = std::exchange(spare_chunks_, chunks);
+void requester::release_chunks(exposed_chunks& chunks) noexcept {
+  held_.remove(chunks.memory.demand());
+  chunks.memory.clear();
+  chunks.next_spare = std::exchange(spare_chunks_, &chunks);
 }
 
 // Giving up, and the end of the connection.
@@ -302,8 +334,10 @@ void requester::give_up(pending_call& sent, errc why) {
     return;
   }
   const error cause = given_up(why, "a reply from " + via_->info().peer.to_string());
-  if (sent.chunks == nullptr) {
-    abandoned_.push_back(sent.xid);
+  if (sent.chunks == nullptr || may_orphan(sent, why)) {
+    abandoned_.push_back({sent.xid, sent.chunks, via_->loop().now()});
+    if (sent.chunks != nullptr)
+      orphan(sent);
     calls_->take_by_xid(sent.xid);
     calls_->fail(sent, cause);
     return;
@@ -316,8 +350,52 @@ void requester::give_up(pending_call& sent, errc why) {
   via_->fail({errc::closed, "a call with chunks was given up"});
 }
 
+bool requester::may_orphan(const pending_call& sent, errc why) const {
+  // A server that lets one call after another time out has hung, and no other call is left to
+  // spare.
+  if (why == errc::timed_out && silent_since_orphan_ && abandoned_.size() + 1 == in_flight_)
+    return false;
+  const call_chunks& chunks = sent.chunks->memory;
+  const std::size_t most = via_->pool().payload_limit(via_->queues().properties().pins_memory) / 4;
+  return (orphan_bytes_ == 0 || orphan_bytes_ + chunks.demand() <= most) &&
+         chunks.is_private(*access::body(sent.body), sent.result_memory);
+}
+
+void requester::orphan(pending_call& sent) {
+  exposed_chunks& chunks = *std::exchange(sent.chunks, nullptr);
+  chunks.call = nullptr;
+  chunks.storage = std::move(sent.body);
+  access::body(chunks.storage)->make_empty(); // It lets go of all but its own storage.
+  orphan_bytes_ += chunks.memory.demand();
+  silent_since_orphan_ = true;
+  if (orphan_timer_.expiry() == never)
+    orphan_timer_.set(after(via_->loop().now(), orphan_check_interval));
+}
+
+void requester::release_orphan(exposed_chunks& chunks) noexcept {
+  orphan_bytes_ -= chunks.memory.demand();
+  release_chunks(chunks);
+  chunks.storage = {};
+}
+
+/// A server may never answer. Closing ends its keys, and costs no call while none is in flight.
+void requester::check_orphans() {
+  const auto oldest = std::ranges::find_if(
+      abandoned_, [](const abandoned_call& each) { return each.orphan != nullptr; });
+  if (oldest == abandoned_.end())
+    return;
+  const time_point now = via_->loop().now();
+  if (!awaits_wanted_reply() &&
+      (now - oldest->since >= orphan_patience || via_->pool().has_waiters()))
+    via_->fail({errc::closed, "a call with chunks was given up, and its reply has not come"});
+  else
+    orphan_timer_.set(after(now, orphan_check_interval));
+}
+
 void requester::close(const error& cause) {
   unlink();
+  orphan_timer_.cancel();
+  held_.remove(orphan_bytes_);
   calls_->detach();
   intrusive_list<pending_call> unanswered;
   while (!sent_.empty()) {
@@ -325,7 +403,7 @@ void requester::close(const error& cause) {
     if (call.state == call_state::awaiting_reply) {
       calls_->take_by_xid(call.xid);
       if (call.chunks != nullptr)
-        release_chunks(call);
+        release_chunks(*std::exchange(call.chunks, nullptr));
       unanswered.push_back(call);
     } else {
       assemble_reply(call); // It was answered or given up, so it has its outcome.

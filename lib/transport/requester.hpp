@@ -22,8 +22,11 @@
 //
 // A call with no chunks takes the same steps, with nothing to do in steps 3 and 5.
 //
-// The rule behind all of it: a handler runs only when the peer can no longer reach the call's
-// memory. That is after its keys have been revoked, or after the queue pair has been destroyed.
+// The rule behind all of it: a handler runs only when the peer can no longer reach memory that the
+// caller can see. That is after the call's keys have been revoked, or after the queue pair has been
+// destroyed. A call that is given up need wait for neither if it has the only reference to all that
+// it exposes. Its chunks then become an *orphan*: the requester keeps their memory out of use until
+// the late reply has come and the keys are dead, or the connection ends.
 
 #include "transport/call_chunks.hpp"
 #include "transport/call_table.hpp"
@@ -41,7 +44,8 @@ class requester;
 /// The chunks of one sent call, until their keys are dead. It is reused for later calls.
 struct exposed_chunks final : fabric::completion {
   requester* owner = nullptr;
-  pending_call* call = nullptr;
+  pending_call* call = nullptr; ///< Null for an orphan.
+  message storage;              ///< An orphan's call, whose own bytes may be exposed.
   call_chunks memory;
   std::size_t live_keys = 0; ///< While they are being revoked.
   exposed_chunks* next_spare = nullptr;
@@ -65,6 +69,12 @@ public:
 private:
   friend struct exposed_chunks;
 
+  struct abandoned_call {
+    std::uint32_t xid = 0;
+    exposed_chunks* orphan = nullptr; ///< Null if it had no chunks.
+    time_point since;
+  };
+
   call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) override;
   bool send(pending_call& call) override;
   [[nodiscard]] std::string obstacle_to(const pending_call& queued) const override;
@@ -76,6 +86,9 @@ private:
   void take_credit(pending_call& call);
   void return_credit(std::uint32_t granted);
   void on_unmatched_reply(const wire::header& header);
+  [[nodiscard]] bool awaits_wanted_reply() const noexcept {
+    return abandoned_.size() != in_flight_;
+  }
 
   [[nodiscard]] bool is_plainly_inline(const pending_call& call) const noexcept;
   bool send_as_planned(pending_call& call);
@@ -89,7 +102,13 @@ private:
   void revoke_keys(pending_call& call);
   void finish(pending_call& call);
   void assemble_reply(pending_call& call);
-  void release_chunks(pending_call& call) noexcept;
+  void release_chunks(exposed_chunks& chunks) noexcept;
+
+  [[nodiscard]] bool may_orphan(const pending_call& sent, errc why) const;
+  void orphan(pending_call& sent);
+  void release_orphan(exposed_chunks& chunks) noexcept;
+  void check_orphans();
+  [[nodiscard]] bool clashes_with_abandoned(const pending_call& call, bool has_chunks);
 
   rdma_channel* via_;
   call_table* calls_;
@@ -99,9 +118,12 @@ private:
   std::uint32_t granted_ = 1;         ///< Until the first reply: RFC 8166, section 3.3.3.
   std::uint32_t in_flight_ = 0;       ///< Credits in use, by abandoned calls too.
   intrusive_list<pending_call> sent_; ///< In the order of sending, until their keys are dead.
-  /// The XIDs of inline calls that were given up. Each holds its credit until its reply comes,
+  /// Calls that were given up, the oldest first. Each holds its credit until its reply comes,
   /// because the responder may not have posted a receive in its place yet.
-  std::vector<std::uint32_t> abandoned_;
+  std::vector<abandoned_call> abandoned_;
+  std::size_t orphan_bytes_ = 0;
+  bool silent_since_orphan_ = false; ///< No reply has come since a call became an orphan.
+  timer orphan_timer_;
 
   memory_share held_;
   /// The pool's turn has come to this connection: one call may go although others wait.

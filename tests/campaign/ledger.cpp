@@ -55,10 +55,12 @@ ledger::entry& ledger::add(const std::vector<std::size_t>& items, std::size_t pl
 buffer ledger::memory_of(entry& call, memory_kind kind, context& owner) {
   if (kind == memory_kind::region)
     return owner.register_region(call.memory);
-  buffer block = kind == memory_kind::pool ? owner.try_allocate(call.memory.size()) : buffer();
+  buffer block = kind != memory_kind::lent ? owner.try_allocate(call.memory.size()) : buffer();
   if (block.empty())
     return buffer::lend(call.memory);
   std::ranges::copy(call.memory, block.data());
+  if (kind == memory_kind::kept_pool)
+    call.kept = block;
   return block;
 }
 
@@ -79,8 +81,12 @@ void ledger::on_outcome(entry& call, const error& failure, const reply& answer) 
          "one end broke the protocol: ", failure.detail());
   expect(failure || is_same(test::flat(answer.body(), reply_header_size), call.arguments),
          "a reply's bytes were wrong");
-  expect(network_ == nullptr || !network_->is_exposed(call.memory),
+  const buffer kept = std::move(call.kept);
+  expect(network_ == nullptr || !network_->is_exposed(kept.empty() ? call.memory : kept.bytes()),
          "a call completed while a key to its memory was live");
+  if (network_ != nullptr && (failure == errc::cancelled || failure == errc::timed_out) &&
+      failure.may_have_run() && outstanding_ == 0 && network_->live().open_keys != 0)
+    note("call left its chunks behind");
   // A late Read would now fetch wrong bytes, and a late Write would show.
   std::ranges::fill(call.memory, std::byte{0});
 }

@@ -22,12 +22,13 @@ struct tally {
 class ledger {
 public:
   /// Where a call's payload lies.
-  enum class memory_kind : std::uint8_t { lent, pool, region };
+  enum class memory_kind : std::uint8_t { lent, pool, region, kept_pool };
 
   struct entry {
     std::uint32_t xid = 0;
     byte_string arguments; ///< The results are the same.
     byte_string memory;    ///< For the library: the arguments, and then room for one result.
+    buffer kept; ///< A copy of that in the pool, to which the application keeps a reference.
     bool repeatable = false;
     bool may_have_run = true;
     bool succeeded = false;

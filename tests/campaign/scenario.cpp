@@ -51,7 +51,7 @@ ledger::entry& scenario::start_call(bool hasty) {
   added.repeatable = one_in(2);
 
   const buffer memory =
-      ledger::memory_of(added, ledger::memory_kind(below(3)), context_of(side::client));
+      ledger::memory_of(added, ledger::memory_kind(below(4)), context_of(side::client));
   const std::size_t size = added.arguments.size();
   const buffer result = memory.slice(size, memory.size() - size);
   message call(wire::call_header{added.xid, test::echo_program, 1, 1});

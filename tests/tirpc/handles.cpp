@@ -159,6 +159,30 @@ TEST_CASE("tirpc: NFS data goes by Read and Write chunks, with rpcgen's own XDR 
   CHECK(server.count("long_calls") + server.count("long_replies") == 0);
 }
 
+TEST_CASE("tirpc: one thread's time-out spares the eight that share its handle") {
+  service server;
+  const client handle = server.connect();
+  REQUIRE(call(handle, null).re_status == RPC_SUCCESS); // It brings the credits.
+  server.pause();
+  std::array<clnt_stat, 8> outcomes{};
+  std::vector<std::jthread> others;
+  others.reserve(outcomes.size());
+  for (clnt_stat& each : outcomes)
+    others.emplace_back([&] {
+      std::string text(20'000, 'x');
+      each = clnt_call(handle.get(), echo, xdr_routine(xdr_text), reinterpret_cast<char*>(&text),
+                       xdr_routine(xdr_text), reinterpret_cast<char*>(&text), patience);
+    });
+  while (server.count("calls_sent") < 1 + outcomes.size())
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  std::string text(20'000, 'y');
+  CHECK(call(handle, echo, &text, {0, 50'000}).re_status == RPC_TIMEDOUT);
+  server.resume();
+  others.clear();
+  CHECK(std::ranges::count(outcomes, RPC_SUCCESS) == 8);
+  CHECK(server.count("connections_closed") == 0);
+}
+
 TEST_CASE("tirpc: a failed call has a fitting status, and the next call works") {
   service server;
   server.options.max_reply = 100'000;

@@ -156,10 +156,7 @@ public:
     for (SVCXPRT* each : {rdma, tcp_})
       for (const rpcvers_t version : {3U, 4U})
         REQUIRE(svc_reg(each, program_, version, serve, nullptr));
-    loop_ = std::jthread([](const std::stop_token& stop) {
-      while (!stop.stop_requested())
-        serve_ready(5);
-    });
+    resume();
   }
   service(const service&) = delete;
   service& operator=(const service&) = delete;
@@ -171,6 +168,12 @@ public:
   }
 
   void pause() { loop_ = {}; }
+  void resume() {
+    loop_ = std::jthread([](const std::stop_token& stop) {
+      while (!stop.stop_requested())
+        serve_ready(5);
+    });
+  }
   void stop() {
     pause();
     if (SVCXPRT* handle = std::exchange(rdma, nullptr))
