@@ -85,6 +85,20 @@ TEST_CASE("a result that is longer than its memory arrives whole, elsewhere") {
   CHECK(same_bytes(room, byte_string(9000)));
 }
 
+TEST_CASE("a callback holds up no reply while the client's pool is spent") {
+  socket_server rig({.transport = with_echo_binding(), .on_callback = serve_echo},
+                    {.memory = std::size_t{1} << 20U});
+  std::vector<buffer> hoard;
+  while (hoard.empty() || !hoard.back().empty())
+    hoard.push_back(rig.bed.client.context.try_allocate(1));
+  call_record& call = rig.start_as(7, echo_arguments({}));
+  rig.hear_record();
+  const byte_string arguments = echo_arguments({GENERATE(10U, 10000U)});
+  rig.say(join(as_record(echo_call(1, arguments)), as_record(echo_reply(7, {}))));
+  CHECK(rig.finish(call).echoed({}));
+  CHECK(same_bytes(rig.hear_record(), echo_reply(1, arguments)));
+}
+
 TEST_CASE("a reply arrives although the pool is spent") {
   socket_server rig({}, {.memory = std::size_t{1} << 20U});
   const byte_string results = patterned(1000000);

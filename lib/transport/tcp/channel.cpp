@@ -199,6 +199,15 @@ channel::take_small_records(std::span<const std::byte> bytes) {
   return bytes;
 }
 
+buffer channel::memory_at_once(std::size_t size) const {
+  if (buffer block = pool().allocate(size); !block.empty())
+    return block;
+  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would zero it.
+  auto ordinary = std::make_unique_for_overwrite<std::byte[]>(size);
+  const std::span bytes(ordinary.get(), size);
+  return pool().adopt(bytes, [owned = std::move(ordinary)] {});
+}
+
 /// False if the record is a call that has to wait.
 bool channel::begin_record() {
   const wire::record_head head = parser_.head();

@@ -42,6 +42,9 @@ public:
   }
   /// Whether the socket has refused bytes that are still queued.
   [[nodiscard]] bool is_backed_up() const noexcept { return backed_up_; }
+  /// For a reply or a callback: memory from the pool, or else ordinary memory. Neither may wait,
+  /// since the calls that hold the pool may need the replies behind it.
+  [[nodiscard]] buffer memory_at_once(std::size_t size) const;
   /// The rest of the record that is arriving goes nowhere.
   void pass_over_record() noexcept { parser_.redirect({}); }
   /// The responder may be able to take the call that it could not.

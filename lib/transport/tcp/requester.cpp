@@ -91,7 +91,7 @@ void requester::begin_reply(wire::record_parser& parser) {
     parser.accept(preview_, surplus::ask);
   } else {
     // While more fragments are to come, nothing says how long the reply will be.
-    arriving_.last = memory_for_reply(head.size.value_or(max_message(via_->options())));
+    arriving_.last = via_->memory_at_once(head.size.value_or(max_message(via_->options())));
     parser.accept(arriving_.last.bytes());
   }
 }
@@ -107,7 +107,7 @@ void requester::continue_reply(wire::record_parser& parser) {
     parser.redirect(answer.extend(left));
     return;
   }
-  arriving_.last = memory_for_reply(left);
+  arriving_.last = via_->memory_at_once(left);
   if (was_preview)
     std::ranges::copy(preview_, arriving_.last.data());
   parser.redirect(arriving_.last.bytes().subspan(was_preview ? preview_.size() : 0));
@@ -129,16 +129,6 @@ bool requester::place_first_result(wire::record_parser& parser) {
   answer.share(memory.slice(0, result->length));
   parser.redirect(memory.bytes().first(result->length).subspan(seen.size()), surplus::ask);
   return true;
-}
-
-/// A reply cannot wait for the pool: the calls that hold the pool may need the replies behind it.
-buffer requester::memory_for_reply(std::size_t size) const {
-  if (buffer block = via_->pool().allocate(size); !block.empty())
-    return block;
-  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would zero it.
-  auto ordinary = std::make_unique_for_overwrite<std::byte[]>(size);
-  const std::span bytes(ordinary.get(), size);
-  return via_->pool().adopt(bytes, [owned = std::move(ordinary)] {});
 }
 
 void requester::end_reply(std::size_t size) {

@@ -59,7 +59,6 @@ private:
   [[nodiscard]] bool has_room_to_write() const noexcept;
   void on_unmatched_reply(std::uint32_t xid);
   [[nodiscard]] bool place_first_result(wire::record_parser& parser);
-  [[nodiscard]] buffer memory_for_reply(std::size_t size) const;
   void detach(pending_call& call);
   void finish(pending_call& call);
 

@@ -17,7 +17,7 @@ constexpr std::size_t longest_replies_leaving = 4;
 
 responder::responder(channel& via, std::chrono::milliseconds stall_timeout)
     : via_(&via), requests_(&via.requests()),
-      most_calls_(via.is_client() ? via.options().backchannel_credits : via.options().credits),
+      most_calls_(std::max(via.options().credits, via.is_client() ? via.options().backchannel_credits : 0)),
       most_leaving_bytes_(longest_replies_leaving * max_message(via.options())),
       admission_(via, [this](exchange& call, const error& refusal) { on_verdict(call, refusal); }),
       transfers_(via, stall_timeout) {
@@ -46,12 +46,8 @@ bool responder::begin_call(wire::record_parser& parser) {
     if (!has_room())
       return false;
     arriving_ = &open(head.xid);
-    // While more fragments are to come, nothing says how long the call will be. It gets room for
-    // the longest, or for what a small budget allows.
-    const std::size_t longest =
-        std::min(max_message(via_->options()), via_->pool().payload_limit(false) * 3 / 4);
     if (!is_small)
-      admission_.add(*arriving_, {.arguments = head.size.value_or(longest)});
+      take_record_memory(*arriving_, head.size);
   }
   exchange& call = *arriving_;
   if (call.state == exchange_state::awaiting_memory)
@@ -59,6 +55,19 @@ bool responder::begin_call(wire::record_parser& parser) {
   transfers_.add(call, exchange_state::reading);
   parser.accept(is_small ? extend(call.call, *head.size) : call.arguments.bytes());
   return true;
+}
+
+/// While more fragments are to come, nothing says how long the call will be. It then gets room for
+/// the longest, or for what a small budget allows.
+void responder::take_record_memory(exchange& call, std::optional<std::size_t> size) {
+  const std::size_t longest = max_message(via_->options());
+  if (via_->is_client()) {
+    call.is_plain = false;
+    call.arguments = via_->memory_at_once(size.value_or(longest));
+    return;
+  }
+  const std::size_t affordable = via_->pool().payload_limit(false) * 3 / 4;
+  admission_.add(call, {.arguments = size.value_or(std::min(longest, affordable))});
 }
 
 /// A call that is refused goes on without the memory, as far as it can.
@@ -94,7 +103,7 @@ void responder::end_call(std::size_t size) {
 
 void responder::dispatch(exchange& call) {
   const wire::status header = call.decode_header();
-  if (via_->options().binding && call.is_plain && header == wire::status::ok &&
+  if (via_->options().binding && !via_->is_client() && call.is_plain && header == wire::status::ok &&
       wait_for_result_memory(call))
     return;
   requests_->dispatch(call, header);

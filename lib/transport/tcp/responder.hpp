@@ -6,7 +6,7 @@
 // It holds at most `credits` calls, each from its head until its reply has left, and takes no more
 // while several long replies wait for the socket. Memory comes from the same `admission_queue` as
 // on RDMA: for the whole of a record that is not small, or else for the results that the binding
-// expects. No call waits for both, since it would hold the one meanwhile.
+// expects. No call waits for both, since it would hold the one meanwhile. A callback waits for neither.
 
 #include "engine/ring.hpp"
 #include "transport/admission_queue.hpp"
@@ -49,6 +49,7 @@ private:
   void reclaim(exchange& call) noexcept override;
 
   exchange& open(std::uint32_t xid);
+  void take_record_memory(exchange& call, std::optional<std::size_t> size);
   void on_verdict(exchange& call, const error& refusal);
   void dispatch(exchange& call);
   [[nodiscard]] bool wait_for_result_memory(exchange& call);
