@@ -156,6 +156,8 @@ private:
         : via(std::move(owner)), body(std::move(rpc_call)), options(wanted),
           results(wanted.results.begin(), wanted.results.end()) {
       options.results = results;
+      if (wanted.via != nullptr)
+        options.via = &chosen.emplace(*wanted.via);
     }
 
     static void start(const std::shared_ptr<operation>& self) {
@@ -167,6 +169,7 @@ private:
                                [self](const error& failure, reply answer) {
                                  self->finish(failure, std::move(answer));
                                });
+      self->results.clear(); // Or giving the call up would find that others can see them.
     }
 
     void cancel() {
@@ -189,6 +192,7 @@ private:
     message body;
     call_options options;
     std::vector<buffer> results;
+    std::optional<connection> chosen;
     std::optional<call_id> id;
     bool cancelled = false;
     callback<boost::system::error_code, asio_reply> done;

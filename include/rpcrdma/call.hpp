@@ -15,6 +15,8 @@
 
 namespace rpcrdma {
 
+class connection;
+
 /// Says for one call how much room its reply needs, and how long to wait for it.
 struct call_options {
   /// The longest that the reply can be, RPC header included, apart from `results`. The library adds
@@ -34,6 +36,10 @@ struct call_options {
   /// `client_options::reserve_credit` holds back. This is for a call that probes whether the server
   /// is alive (RFC 8267, section 6.7.2).
   bool urgent = false;
+  /// The one of the client's connections that has to carry the call, as for NFSv4.1's
+  /// BIND_CONN_TO_SESSION. The call fails if that connection ends, even if it is `repeatable`. With
+  /// null the client chooses. It is only read during `call`.
+  const connection* via = nullptr;
 };
 
 /// A received reply. Any thread may use and destroy it.

@@ -55,9 +55,12 @@ struct client_options {
   /// On `tcp://`, connect from a port below 1024, as most NFS servers demand by default. That needs
   /// CAP_NET_BIND_SERVICE. A port in `connection_options::source` comes first.
   bool reserved_port = false;
+  /// How many connections to keep to the server, from 1 to 16, as with Linux's `nconnect`. See
+  /// "Several connections" in docs/api.md.
+  std::uint32_t connections = 1;
 };
 
-/// A requester: one connection to one server at a time. It belongs to its engine's thread.
+/// A requester for one server. It belongs to its engine's thread.
 ///
 /// Calls made before the connection is up wait for it. If the first connection fails they fail at
 /// once with the cause, and the next call tries again. Each later attempt looks the server's name
@@ -88,7 +91,8 @@ public:
   /// the connection: see "Deadlines and cancelling" in docs/api.md.
   void cancel(call_id id);
 
-  /// Returns the connection that is now in use, or an empty handle if there is none.
+  /// Returns the connection that is now in use, or an empty handle if there is none. Of several, it
+  /// returns one: `client_options::on_connect` is told of them all.
   [[nodiscard]] rpcrdma::connection connection() const noexcept;
 
 private:

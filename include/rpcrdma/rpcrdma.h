@@ -433,6 +433,9 @@ typedef struct rpcrdma_call_options {
   size_t result_count; /**< The number of buffers in `results`. */
   int32_t timeout_ms;  /**< The default is 60 s. With a negative value there is no deadline. */
   uint32_t flags;      /**< Any of `rpcrdma_call_flags`. */
+  /** The one of the client's connections that has to carry the call. The call fails if that
+   * connection ends, even if it is repeatable. By default the client chooses. */
+  const rpcrdma_connection* via;
 } rpcrdma_call_options;
 
 /** Completes a call. It runs exactly once, on the engine's thread, and never inside the function
@@ -639,7 +642,7 @@ RPCRDMA_API int rpcrdma_server_stop_listening(rpcrdma_server* server);
 
 /** @} */
 /** @name Clients
- * A client has one connection to one server at a time. Only its engine's thread may call these
+ * A client calls one server. Only its engine's thread may call these
  * functions.
  * @{ */
 
@@ -673,6 +676,9 @@ typedef struct rpcrdma_client_options {
   uint32_t reconnect_delay_ms;
   uint32_t max_reconnect_delay_ms; /**< The wait stops doubling here. The default is 5 s. */
   uint32_t flags;                  /**< Any of `rpcrdma_client_flags`. */
+  /** How many connections to keep to the server, up to 16, as with Linux's `nconnect`. The default
+   * is 1. `on_connect` is told of each. */
+  size_t connections;
 } rpcrdma_client_options;
 
 /** Looks the host of `url` up, which may block or give BAD_ADDRESS, and starts to connect. Calls

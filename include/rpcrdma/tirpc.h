@@ -37,6 +37,9 @@ typedef struct rpcrdma_tirpc_options { /* NOLINT(modernize-use-using): this is C
    * memory and opens it to the server, unless it fits inline. So a true bound makes small calls
    * cheaper. */
   size_t max_reply;
+  /** For a CLIENT: how many connections its threads' calls are spread over, up to 16. The default
+   * is 1. */
+  size_t connections;
 } rpcrdma_tirpc_options;
 
 /**

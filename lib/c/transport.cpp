@@ -58,6 +58,8 @@ client_options read_client_options(const rpcrdma_client_options* pointer) {
   options.any_layout = (given.flags & RPCRDMA_CLIENT_ANY_LAYOUT) != 0;
   options.reserve_credit = (given.flags & RPCRDMA_CLIENT_RESERVE_CREDIT) != 0;
   options.reserved_port = (given.flags & RPCRDMA_CLIENT_RESERVED_PORT) != 0;
+  check_at_most(given.connections, UINT32_MAX, "rpcrdma_client_options.connections");
+  set_unless_zero(options.connections, given.connections);
   options.on_callback = request_hook(given.on_callback, given.user);
   set_hooks(options, given, given.user);
   return options;
@@ -95,7 +97,8 @@ std::uint64_t send_call(Sender& sender, rpcrdma_message* call, const rpcrdma_cal
   call_options options{.max_reply = given.max_reply,
                        .results = results,
                        .repeatable = (given.flags & RPCRDMA_CALL_REPEATABLE) != 0,
-                       .urgent = (given.flags & RPCRDMA_CALL_URGENT) != 0};
+                       .urgent = (given.flags & RPCRDMA_CALL_URGENT) != 0,
+                       .via = given.via != nullptr ? &unwrap(given.via) : nullptr};
   if (given.timeout_ms < 0)
     options.timeout = std::chrono::nanoseconds::max();
   else if (given.timeout_ms > 0)

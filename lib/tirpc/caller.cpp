@@ -71,7 +71,7 @@ public:
 private:
   static caller& of(CLIENT* handle) noexcept { return *static_cast<caller*>(handle->cl_private); }
 
-  void connect(const url& address, const connection_options& transport);
+  void connect(const url& address, const settings& wanted);
   void disconnect() noexcept;
   void fill_handle();
 
@@ -111,7 +111,7 @@ private:
 caller::caller(const url& address, rpcprog_t program, rpcvers_t version, const settings& wanted)
     : url_(address.to_string()), program_(program), version_(version), thread_(wanted.owner) {
   try {
-    connect(address, wanted.transport);
+    connect(address, wanted);
     fill_handle();
   } catch (...) {
     disconnect();
@@ -126,14 +126,17 @@ caller::~caller() {
   disconnect();
 }
 
-void caller::connect(const url& address, const connection_options& transport) {
+void caller::connect(const url& address, const settings& wanted) {
   auto connected = connecting_.emplace().get_future();
-  client_options options{.transport = transport};
+  client_options options{.transport = wanted.transport, .connections = wanted.connections};
   options.on_connect = [this](const connection& link) {
     if (auto waiter = std::exchange(connecting_, std::nullopt))
       waiter->set_value({error(), link.info().peer});
   };
-  options.on_close = [this](const connection&, const error& why) {
+  options.on_close = [this, left = wanted.connections](const connection&,
+                                                       const error& why) mutable {
+    if (connecting_ && --left != 0)
+      return; // Another may still come up.
     if (auto waiter = std::exchange(connecting_, std::nullopt))
       waiter->set_value({why, endpoint()});
   };

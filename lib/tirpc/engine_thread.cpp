@@ -42,6 +42,8 @@ settings::settings(const rpcrdma_tirpc_options* options) {
   const auto given = c::read_options(options, "rpcrdma_tirpc_options");
   owner = given.context != nullptr ? c::unwrap(given.context) : default_context();
   transport = c::read_transport(given.transport);
+  c::check_at_most(given.connections, UINT32_MAX, "rpcrdma_tirpc_options.connections");
+  c::set_unless_zero(connections, given.connections);
   has_own_objects = given.context != nullptr || transport.binding != nullptr;
   if (!transport.binding) {
     nfs_options bounds{.unbounded_reply = transport.max_payload + room_for_headers};

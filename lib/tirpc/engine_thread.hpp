@@ -19,6 +19,7 @@ struct settings {
 
   std::shared_ptr<c::logging_context> owner;
   connection_options transport;
+  std::uint32_t connections = 1;
   /// The application gave a context or a binding, which live in its own process.
   bool has_own_objects = false;
 };

@@ -24,13 +24,15 @@ error given_up(errc why, std::string_view awaited) {
 }
 
 call_table::call_table(event_loop& loop, const connection_options& options,
-                       std::uint32_t max_repeats)
-    : loop_(&loop), options_(&options), max_repeats_(max_repeats),
-      by_xid_(std::max(options.credits, options.backchannel_credits)),
+                       std::uint32_t max_repeats, std::uint32_t connections)
+    : loop_(&loop), options_(&options), max_repeats_(max_repeats), share_(loop.memory()),
+      by_xid_(std::size_t{connections} * std::max(options.credits, options.backchannel_credits)),
       deadline_setting_(loop, [this] { set_new_deadlines(); }),
       deadlines_(loop, [this] { expire_calls(); }),
       due_handlers_(loop, [this] { run_due_handlers(); }),
-      due_handlers_retry_(loop, [this] { run_due_handlers(); }) {}
+      due_handlers_retry_(loop, [this] { run_due_handlers(); }) {
+  senders_.reserve(connections);
+}
 
 // Taking a call.
 
@@ -51,17 +53,51 @@ pending_call& call_table::new_call() {
   return call;
 }
 
-[[gnu::noinline]] call_id call_table::submit_unsent(message&& call, const call_options& options,
+[[gnu::noinline]] call_id call_table::submit_to_any(message&& call, const call_options& options,
                                                     reply_handler&& on_reply) {
-  return submit_to([](pending_call&) { return false; }, std::move(call), options,
+  return submit_to([this](pending_call& added) { return offer(added); }, std::move(call), options,
                    std::move(on_reply));
 }
 
 // Sending.
 
 void call_table::attach(call_sender& sender) noexcept {
-  sender_ = &sender;
+  senders_.push_back(&sender);
+  only_sender_ = senders_.size() == 1 ? &sender : nullptr;
   send_queued();
+}
+
+void call_table::detach(call_sender& sender, const error& cause) {
+  for (pending_call& call : queued_)
+    if (call.via && sender_of(*call.via) == &sender)
+      fail(call, cause);
+  std::erase(senders_, &sender);
+  only_sender_ = senders_.size() == 1 ? senders_.front() : nullptr;
+}
+
+call_sender* call_table::sender_of(const connection& link) const noexcept {
+  const auto found = std::ranges::find(senders_, access::channel(link).get(),
+                                       [](const call_sender* each) { return &each->link(); });
+  return found != senders_.end() ? *found : nullptr;
+}
+
+/// As `call_sender::send`, by the connection that has the fewest calls in flight, and room for one.
+bool call_table::offer(pending_call& call) {
+  if (call.via) {
+    if (call_sender* chosen = sender_of(*call.via))
+      return chosen->send(call);
+    fail(call, {errc::closed, "call_options::via names no open connection of this client"});
+    return true;
+  }
+  if (only_sender_ != nullptr)
+    return only_sender_->send(call);
+  std::ranges::sort(senders_, {}, &call_sender::credits_in_use);
+  const auto has_credit = [&call](const call_sender* each) { return each->has_credit_for(call); };
+  // Where none has a credit, each is asked all the same, so that it sees whether one can come back.
+  const bool all_are_full = std::ranges::none_of(senders_, has_credit);
+  return std::ranges::any_of(senders_, [&](call_sender* each) {
+    return (all_are_full || has_credit(each)) && each->send(call);
+  });
 }
 
 [[gnu::noinline]] void call_table::enqueue(pending_call& call, bool was_offered) noexcept {
@@ -76,8 +112,9 @@ void call_table::attach(call_sender& sender) noexcept {
 /// Its callers may be halfway through another call's step, which an exception must not cut short.
 [[gnu::noinline]] void call_table::offer_queue() noexcept {
   loop_->guard([this] {
-    while (!queued_.empty() && sender_ != nullptr && sender_->send(queued_.front())) {
-    }
+    for (pending_call& call : queued_)
+      if (!offer(call) && !call.via) // One that waits for its own connection holds up no other.
+        break;
   });
 }
 
@@ -96,8 +133,9 @@ bool call_table::fail_if_duplicate(pending_call& call) {
   fail(call, {errc::no_backchannel, "the client has not called yet, so it cannot be ready"});
 }
 
-void call_table::mark_sent(pending_call& call) noexcept {
+void call_table::mark_sent(pending_call& call, call_sender& sender) noexcept {
   by_xid_.insert(call);
+  call.sender = &sender;
   call.state = call_state::awaiting_reply;
   if (call.times_sent++ != 0) [[unlikely]]
     loop_->count(stat::calls_repeated);
@@ -125,12 +163,13 @@ std::size_t call_table::queued_pool_bytes(pending_call& first) {
 
 void call_table::repeat_or_fail(intrusive_list<pending_call>& unanswered, const error& cause) {
   for (pending_call& call : unanswered)
-    if (!call.repeatable || call.times_sent > max_repeats_)
+    if (!call.repeatable || call.via || call.times_sent > max_repeats_)
       fail(call, cause);
   while (!unanswered.empty()) {
     unanswered.back().state = call_state::queued;
     queued_.push_front(unanswered.back());
   }
+  send_queued();
 }
 
 // Completing.
@@ -215,11 +254,17 @@ void call_table::cancel(call_id id) {
   send_queued();
 }
 
+std::string call_table::obstacle_to(const pending_call& queued) const {
+  const call_sender* any = senders_.empty() ? nullptr : senders_.front();
+  const call_sender* sender = queued.via ? sender_of(*queued.via) : any;
+  return sender != nullptr ? sender->obstacle_to(queued) : "a connection";
+}
+
 void call_table::give_up(pending_call& call, errc why) {
   if (call.state == call_state::queued)
-    fail(call, given_up(why, sender_ != nullptr ? sender_->obstacle_to(call) : "a connection"));
+    fail(call, given_up(why, obstacle_to(call)));
   else if (call.state == call_state::awaiting_reply || call.state == call_state::revoking)
-    sender_->give_up(call, why);
+    call.sender->give_up(call, why);
 }
 
 [[gnu::noinline]] void call_table::start_clock(pending_call& call) {

@@ -9,6 +9,7 @@
 // `call_sender`, of which there is one for each connection. requester.hpp follows one call through
 // both.
 
+#include "transport/memory_share.hpp"
 #include "transport/pending_call.hpp"
 
 #include <deque>
@@ -41,6 +42,9 @@ public:
   /// Returns true if it has sent the call, or failed it. Otherwise the call has to wait, and the
   /// sender calls `send_queued` when it can go on.
   [[nodiscard]] virtual bool send(pending_call& call) = 0;
+  [[nodiscard]] virtual bool has_credit_for(const pending_call& call) const noexcept = 0;
+  [[nodiscard]] virtual std::uint32_t credits_in_use() const noexcept = 0;
+  [[nodiscard]] virtual const channel& link() const noexcept = 0;
   /// What a queued call is waiting for, such as "a credit".
   [[nodiscard]] virtual std::string obstacle_to(const pending_call& queued) const = 0;
   /// A sent call was cancelled, or has timed out.
@@ -56,14 +60,15 @@ protected:
 class call_table {
 public:
   /// `options` outlives the table. A call is sent again at most `max_repeats` times.
-  call_table(event_loop& loop, const connection_options& options, std::uint32_t max_repeats);
+  call_table(event_loop& loop, const connection_options& options, std::uint32_t max_repeats,
+             std::uint32_t connections = 1);
 
   // For the table's owner.
 
   call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) {
-    if (sender_ != nullptr) [[likely]]
-      return sender_->submit(std::move(call), options, std::move(on_reply));
-    return submit_unsent(std::move(call), options, std::move(on_reply));
+    if (only_sender_ != nullptr && options.via == nullptr) [[likely]]
+      return only_sender_->submit(std::move(call), options, std::move(on_reply));
+    return submit_to_any(std::move(call), options, std::move(on_reply));
   }
   void cancel(call_id id);
   [[nodiscard]] bool has_queued() const noexcept { return !queued_.empty(); }
@@ -77,8 +82,9 @@ public:
   call_id submit_to(auto&& send, message&& call, const call_options& options,
                     reply_handler&& on_reply);
   void attach(call_sender& sender) noexcept;
-  void detach() noexcept { sender_ = nullptr; }
-  /// Offers the sender the queued calls, in order, until it takes no more.
+  /// Fails the queued calls that had to go by this sender.
+  void detach(call_sender& sender, const error& cause);
+  /// Offers the senders the queued calls, in order, until they take no more.
   void send_queued() noexcept {
     if (!queued_.empty())
       offer_queue();
@@ -93,10 +99,19 @@ public:
     if (std::exchange(last_to_wait_, call.id) != call.id)
       loop_->count(stat::credit_waits);
   }
-  void mark_sent(pending_call& call) noexcept;
-  [[nodiscard]] pending_call* find_by_xid(std::uint32_t xid) noexcept { return by_xid_.find(xid); }
-  /// Finds the call that awaits this XID, if any. From now on the XID is free.
-  pending_call* take_by_xid(std::uint32_t xid) noexcept { return by_xid_.take(xid); }
+  void mark_sent(pending_call& call, call_sender& sender) noexcept;
+  /// Finds the call that awaits this XID from this sender's connection, if any. A reply on another
+  /// connection says nothing about the call's keys.
+  [[nodiscard]] pending_call* find_by_xid(std::uint32_t xid, const call_sender& sender) noexcept {
+    pending_call* found = by_xid_.find(xid);
+    return found != nullptr && found->sender == &sender ? found : nullptr;
+  }
+  /// The same, and from now on the XID is free.
+  pending_call* take_by_xid(std::uint32_t xid, const call_sender& sender) noexcept {
+    return by_xid_.take(xid, sender);
+  }
+  /// What the chunks of all its senders hold of the budget.
+  [[nodiscard]] memory_share& share() noexcept { return share_; }
   /// How much of the pool `first` and the queued calls hold, in their messages and result buffers.
   [[nodiscard]] std::size_t queued_pool_bytes(pending_call& first);
 
@@ -116,7 +131,10 @@ private:
   [[nodiscard]] pending_call& new_call();
   void add_spare();
   void offer_queue() noexcept;
-  call_id submit_unsent(message&& call, const call_options& options, reply_handler&& on_reply);
+  [[nodiscard]] bool offer(pending_call& call);
+  [[nodiscard]] call_sender* sender_of(const connection& link) const noexcept;
+  [[nodiscard]] std::string obstacle_to(const pending_call& queued) const;
+  call_id submit_to_any(message&& call, const call_options& options, reply_handler&& on_reply);
   void enqueue(pending_call& call, bool was_offered) noexcept;
   void run_handler(pending_call& call, reply&& answer);
   void fail_duplicate(pending_call& call);
@@ -131,7 +149,9 @@ private:
   event_loop* loop_;
   const connection_options* options_;
   std::uint32_t max_repeats_;
-  call_sender* sender_ = nullptr;
+  call_sender* only_sender_ = nullptr; ///< Null unless there is exactly one.
+  std::vector<call_sender*> senders_;
+  memory_share share_;
 
   std::deque<pending_call> calls_; ///< Every call ever made room for. It never shrinks.
   pending_call* spare_ = nullptr;

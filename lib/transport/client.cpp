@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// A client is a table of calls, and a connector that keeps a connection under it.
+// A client is a table of calls, and a connector that keeps connections under it.
 
 #include "transport/limits.hpp"
 #include "transport/name_lookup.hpp"
@@ -12,6 +12,7 @@
 
 #include <fmt/format.h>
 
+#include <deque>
 #include <random>
 
 namespace rpcrdma {
@@ -37,58 +38,37 @@ class connector final : public std::enable_shared_from_this<connector>,
 public:
   connector(event_loop& loop, const url& server, client_options options)
       : loop_(&loop), options_(std::move(options)), next_xid_(std::random_device()()),
-        back_off_(loop, [this] { start_round(); }), retiring_(loop, [this] { retire(); }) {
+        retiring_(loop, [this] { retire(); }) {
     validate(options_);
     if (server.scheme != scheme::tcp)
       fabric_ = &fabric::provider_for(loop, server.scheme);
-    routes_ = route_list(resolve_source(options_.transport.source));
-    if (!routes_.replace(server.resolve()))
+    const std::vector<endpoint> sources = resolve_source(options_.transport.source);
+    if (options_.connections != 1 && !sources.empty() && sources.front().port() != 0)
+      throw exception(errc::bad_option, "several client_options::connections cannot all have the "
+                                        "port in connection_options::source");
+    route_list routes(sources);
+    if (!routes.replace(server.resolve()))
       throw exception(errc::bad_address,
                       fmt::format("the source address {} is of another IP version than {}",
                                   options_.transport.source, server.host));
+    while (slots_.size() < options_.connections)
+      slots_.emplace_back(*this, routes);
     if (options_.reconnect_attempts != 0 && has_host_name(server))
       lookup_.emplace(loop, server,
-                      [this](std::vector<endpoint> found) { on_lookup(std::move(found)); });
-    calls_.emplace(loop, options_.transport, options_.reconnect_attempts);
+                      [this](const std::vector<endpoint>& found) { on_lookup(found); });
+    calls_.emplace(loop, options_.transport, options_.reconnect_attempts, options_.connections);
     loop.add(*this);
   }
 
-  void connect() {
-    const route_list::route& next = routes_.current();
-    const channel_setup setup{
-        *loop_,
-        shared_from_this(),
-        options_.transport,
-        callback_stall_timeout,
-        &*calls_,
-        {.any_layout = options_.any_layout, .reserve_credit = options_.reserve_credit}};
-    if (fabric_ != nullptr) {
-      const auto made = std::make_shared<rdma_channel>(setup);
-      channel_ = made;
-      made->connect(*fabric_, next.peer, next.source);
-    } else {
-      const auto made = std::make_shared<tcp::channel>(setup);
-      channel_ = made;
-      made->connect(next.peer, next.source, {options_.reserved_port, last_port_});
-    }
+  void connect_all() {
+    for (slot& each : slots_)
+      connect(each);
   }
 
   call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) {
-    if (channel_ && !ended_) [[likely]]
+    if (channel_count_ == options_.connections && !ended_) [[likely]]
       return calls_->submit(std::move(call), options, std::move(on_reply));
-    return submit_unconnected(std::move(call), options, std::move(on_reply));
-  }
-
-  [[gnu::noinline]] call_id submit_unconnected(message&& call, const call_options& options,
-                                               reply_handler&& on_reply) {
-    if (!calls_ || self_)
-      throw exception(errc::closed, "cannot call: " + ended_.detail());
-    const call_id id = calls_->submit(std::move(call), options, std::move(on_reply));
-    if (ended_)
-      calls_->fail_queued(ended_);
-    else if (back_off_.expiry() == never && calls_->has_queued())
-      reconnect_later();
-    return id;
+    return submit_and_connect(std::move(call), options, std::move(on_reply));
   }
 
   void cancel(call_id id) {
@@ -99,7 +79,8 @@ public:
   [[nodiscard]] std::uint32_t next_xid() noexcept { return next_xid_++; }
 
   [[nodiscard]] rpcrdma::connection connection() const noexcept {
-    return channel_ && channel_->is_open() ? channel_->handle() : rpcrdma::connection();
+    const auto open = std::ranges::find_if(slots_, &slot::is_open);
+    return open != slots_.end() ? open->link->handle() : rpcrdma::connection();
   }
 
   void destroy() noexcept {
@@ -111,29 +92,97 @@ public:
   }
 
 private:
-  /// The back-off has ended, or else the wait for a lookup that followed it.
-  void start_round() {
-    awaits_lookup_ = !awaits_lookup_ && lookup_ && lookup_->start();
-    if (awaits_lookup_) {
-      back_off_.set(after(loop_->now(), lookup_patience));
-      return;
-    }
-    routes_.replace(std::exchange(new_addresses_, {}));
-    connect();
+  /// The place of one connection. Each connects, and backs off, by itself.
+  struct slot {
+    slot(connector& owner, route_list known)
+        : routes(std::move(known)),
+          back_off(*owner.loop_, [this, &owner] { owner.start_round(*this); }) {}
+
+    [[nodiscard]] bool is_open() const noexcept { return link && link->is_open(); }
+    [[nodiscard]] bool is_idle() const noexcept { return !link && back_off.expiry() == never; }
+
+    std::shared_ptr<channel> link;
+    route_list routes;
+    std::vector<endpoint> new_addresses; ///< The latest lookup's, until the next round starts.
+    bool awaits_lookup = false;
+    /// On TCP, Linux's reply cache knows a repeated call only if it comes from the same port.
+    std::uint16_t last_port = 0;
+    time_point connected_at;
+    std::uint32_t attempts = 0; ///< Since the last reply.
+    bool has_given_up = false;
+    timer back_off;
+  };
+
+  slot& slot_of(const channel& link) noexcept {
+    return *std::ranges::find(slots_, &link, [](const slot& each) { return each.link.get(); });
   }
 
-  void on_lookup(std::vector<endpoint> addresses) {
-    if (!addresses.empty())
-      new_addresses_ = std::move(addresses);
-    if (awaits_lookup_)
-      back_off_.set(loop_->now());
+  [[gnu::noinline]] call_id submit_and_connect(message&& call, const call_options& options,
+                                               reply_handler&& on_reply) {
+    if (!calls_ || self_)
+      throw exception(errc::closed, "cannot call: " + ended_.detail());
+    const call_id id = calls_->submit(std::move(call), options, std::move(on_reply));
+    if (ended_)
+      calls_->fail_queued(ended_);
+    // With none open, a slot that has had its attempts waits for the others to have theirs.
+    // Otherwise there might never be a moment when all have failed.
+    const bool any_is_open = std::ranges::any_of(slots_, &slot::is_open);
+    if (options_.reconnect_attempts != 0 && (any_is_open || calls_->has_queued()))
+      for (slot& each : slots_)
+        if (each.is_idle() && (any_is_open || !each.has_given_up))
+          reconnect_later(each);
+    return id;
+  }
+
+  void connect(slot& into) {
+    const route_list::route& next = into.routes.current();
+    const channel_setup setup{
+        .loop = *loop_,
+        .owner = shared_from_this(),
+        .options = options_.transport,
+        .stall_timeout = callback_stall_timeout,
+        .calls = &*calls_,
+        .rules = {.any_layout = options_.any_layout, .reserve_credit = options_.reserve_credit}};
+    const auto hold = [&]<class Channel>(std::shared_ptr<Channel> made) -> Channel& {
+      into.link = made;
+      ++channel_count_;
+      return *made;
+    };
+    if (fabric_ != nullptr)
+      hold(std::make_shared<rdma_channel>(setup)).connect(*fabric_, next.peer, next.source);
+    else
+      hold(std::make_shared<tcp::channel>(setup))
+          .connect(next.peer, next.source, {options_.reserved_port, into.last_port});
+  }
+
+  /// The back-off has ended, or else the wait for a lookup that followed it.
+  void start_round(slot& next) {
+    next.awaits_lookup = !next.awaits_lookup && lookup_ &&
+                         (lookup_->start() || std::ranges::any_of(slots_, &slot::awaits_lookup));
+    if (next.awaits_lookup) {
+      next.back_off.set(after(loop_->now(), lookup_patience));
+      return;
+    }
+    next.routes.replace(std::exchange(next.new_addresses, {}));
+    connect(next);
+  }
+
+  void on_lookup(const std::vector<endpoint>& addresses) {
+    for (slot& each : slots_) {
+      if (!addresses.empty())
+        each.new_addresses = addresses;
+      if (each.awaits_lookup)
+        each.back_off.set(loop_->now());
+    }
   }
 
   void on_established(channel& opened) override {
+    slot& place = slot_of(opened);
     has_connected_ = true;
-    last_port_ = opened.info().local.port();
-    routes_.note_success();
-    connected_at_ = loop_->now();
+    place.last_port = opened.info().local.port();
+    place.has_given_up = false;
+    place.routes.note_success();
+    place.connected_at = loop_->now();
     if (options_.on_connect)
       loop_->guard([&] { options_.on_connect(opened.handle()); });
   }
@@ -146,43 +195,56 @@ private:
   }
 
   void on_closed(channel& closed) override {
-    channel_.reset();
+    slot& place = slot_of(closed);
+    place.link.reset();
+    --channel_count_;
     if (self_) {
-      retiring_.schedule();
+      if (channel_count_ == 0)
+        retiring_.schedule();
       return;
     }
     if (!closed.was_established()) {
       if (closed.cause() == errc::timed_out) // The old port may be stuck in a firewall's table.
-        last_port_ = 0;
-      if (routes_.advance()) {
-        connect();
+        place.last_port = 0;
+      if (place.routes.advance()) {
+        connect(place);
         return;
       }
-    } else if (closed.was_answered() || loop_->now() - connected_at_ >= lasting_connection) {
-      attempts_ = 0;
+    } else if (closed.was_answered() || loop_->now() - place.connected_at >= lasting_connection) {
+      place.attempts = 0;
     }
 
-    if (options_.reconnect_attempts == 0)
-      ended_ = closed.cause();
-    if (!has_connected_ || attempts_ >= options_.reconnect_attempts) {
-      calls_->fail_queued(closed.cause());
-      attempts_ = 0;
-    } else if (calls_->has_queued() || options_.on_callback) {
-      reconnect_later();
-    }
+    if (!has_connected_ || place.attempts >= options_.reconnect_attempts)
+      give_up(place, closed.cause());
+    else if (calls_->has_queued() || options_.on_callback)
+      reconnect_later(place);
     if (options_.on_close)
       options_.on_close(closed.was_established() ? closed.handle() : rpcrdma::connection(),
                         closed.cause());
   }
 
-  void reconnect_later() {
-    const std::uint32_t failures = has_connected_ ? attempts_++ : 0;
+  /// One slot has used up its attempts. The queued calls fail unless another may still take them.
+  void give_up(slot& failed, const error& cause) {
+    failed.has_given_up = true;
+    if (!std::ranges::all_of(slots_, &slot::is_idle))
+      return;
+    if (options_.reconnect_attempts == 0)
+      ended_ = cause;
+    calls_->fail_queued(cause);
+    for (slot& each : slots_) {
+      each.attempts = 0;
+      each.has_given_up = false;
+    }
+  }
+
+  void reconnect_later(slot& next) {
+    const std::uint32_t failures = has_connected_ ? next.attempts++ : 0;
     const std::chrono::milliseconds longest = options_.max_reconnect_delay;
     auto wait =
         failures == 0 ? std::chrono::milliseconds(0) : std::min(options_.reconnect_delay, longest);
     for (std::uint32_t step = 1; step < failures && wait.count() != 0 && wait != longest; ++step)
       wait += std::min(wait, longest - wait);
-    back_off_.set(after(loop_->now(), wait));
+    next.back_off.set(after(loop_->now(), wait));
   }
 
   void on_engine_shutdown() override { shut_down({errc::closed, "the engine was destroyed"}); }
@@ -193,11 +255,13 @@ private:
     self_ = shared_from_this();
     ended_ = cause;
     unlink();
-    back_off_.cancel();
     lookup_.reset();
-    if (channel_)
-      channel_->close_now(cause);
-    else
+    for (slot& each : slots_) {
+      each.back_off.cancel();
+      if (each.link)
+        each.link->close_now(cause);
+    }
+    if (channel_count_ == 0)
       retiring_.schedule();
   }
 
@@ -213,23 +277,16 @@ private:
   event_loop* loop_;
   client_options options_;
   fabric::provider* fabric_ = nullptr; ///< Null on TCP.
-  route_list routes_;
-  std::optional<name_lookup> lookup_;   ///< Only for a server that is given by name.
-  std::vector<endpoint> new_addresses_; ///< The latest answer, until the next round starts.
-  bool awaits_lookup_ = false;
+  std::optional<name_lookup> lookup_;  ///< Only for a server that is given by name.
 
   std::optional<call_table> calls_;
   std::uint32_t next_xid_;
-  std::shared_ptr<channel> channel_;
-  /// On TCP, Linux's reply cache knows a repeated call only if it comes from the same port.
-  std::uint16_t last_port_ = 0;
+  std::deque<slot> slots_;
+  std::uint32_t channel_count_ = 0; ///< The slots that have one, up or not.
   bool has_connected_ = false;
-  time_point connected_at_;
-  std::uint32_t attempts_ = 0; ///< Since the last reply.
-  error ended_;                ///< Set once no further connection will be made.
+  error ended_; ///< Set once no further connection will be made.
 
   std::shared_ptr<connector> self_; ///< Set while it shuts down.
-  timer back_off_;
   task retiring_;
 };
 
@@ -238,7 +295,7 @@ private:
 client::client(engine& driver, const url& server, client_options options)
     : connector_(std::make_shared<detail::connector>(detail::access::loop(driver), server,
                                                      std::move(options))) {
-  connector_->connect();
+  connector_->connect_all();
 }
 
 client::~client() { connector_->destroy(); }

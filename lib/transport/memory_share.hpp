@@ -5,7 +5,7 @@
 
 namespace rpcrdma::detail {
 
-/// How much of the budget one connection holds for its transfers.
+/// How much of the budget a client, or one connection of a server, holds for its transfers.
 class memory_share {
 public:
   explicit memory_share(memory& pool) noexcept : pool_(&pool) {}

@@ -43,8 +43,10 @@ namespace detail {
 void throw_error(errc code, const char* detail) { throw exception(code, detail); }
 
 message_body::message_body() // NOLINTNEXTLINE(*-avoid-c-arrays)
-    : storage(std::make_unique_for_overwrite<std::byte[]>(least_capacity)),
-      parts{{buffer::lend({storage.get(), 0}), true}} {}
+    : storage(std::make_unique_for_overwrite<std::byte[]>(least_capacity)) {
+  parts.reserve(4); // A header, a payload, its round-up, and what follows.
+  make_spare();
+}
 
 void message_body::make_spare() noexcept {
   parts.clear();

@@ -63,6 +63,7 @@ void detail::validate(const connection_options& options) {
 
 void detail::validate(const client_options& options) {
   validate(options.transport);
+  require_option("client_options::connections", options.connections, 1, 16);
   require_time("client_options::reconnect_delay", options.reconnect_delay, 0);
   require_time("client_options::max_reconnect_delay", options.max_reconnect_delay, 0);
 }

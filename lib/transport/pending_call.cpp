@@ -47,6 +47,8 @@ error pending_call::find_bounds(const call_options& options, const connection_op
   has_bounds = true;
   xid = call.word(0);
   max_reply = options.max_reply;
+  if (options.via != nullptr)
+    via = *options.via;
   if (limits.binding || !call.items.empty() || !options.results.empty())
     if (error refusal = find_placeable(options, limits))
       return refusal;
@@ -99,6 +101,7 @@ error pending_call::find_placeable(const call_options& options, const connection
   max_reply = 0;
   result_sizes.clear();
   result_memory.clear();
+  via.reset();
 }
 
 call_shape pending_call::shape() const noexcept {

@@ -6,6 +6,7 @@
 #include "wire/plain.hpp"
 
 #include <rpcrdma/call.hpp>
+#include <rpcrdma/connection.hpp>
 #include <rpcrdma/options.hpp>
 
 #include <bit>
@@ -14,6 +15,7 @@
 
 namespace rpcrdma::detail {
 
+class call_sender;
 struct exposed_chunks;
 
 enum class call_state : std::uint8_t {
@@ -40,6 +42,7 @@ struct pending_call final : list_link<pending_call> {
   time_point started = never; ///< For a call made in a pass, set at the end of that pass.
   message body;
   reply_handler on_reply;
+  call_sender* sender = nullptr;    ///< Once it has been sent.
   exposed_chunks* chunks = nullptr; ///< The requester's, while the peer holds keys to this call.
   reply answer;
   error failure;
@@ -51,6 +54,7 @@ struct pending_call final : list_link<pending_call> {
   std::size_t max_reply = 0;
   std::vector<std::size_t> result_sizes;
   std::vector<buffer> result_memory;
+  std::optional<connection> via; ///< As in `call_options`.
 
   /// Checks `body`, and works out the second group of fields. False, with `failure` set, if the
   /// call cannot be sent.
@@ -58,8 +62,8 @@ struct pending_call final : list_link<pending_call> {
     const message_body* call = access::body(body);
     // A flat message has no marks, and is shorter than any limit.
     if (call == nullptr || !call->is_flat || limits.binding || !options.results.empty() ||
-        options.max_reply != 0 || !wire::is_whole_call({call->storage.get(), call->size}))
-        [[unlikely]]
+        options.max_reply != 0 || options.via != nullptr ||
+        !wire::is_whole_call({call->storage.get(), call->size})) [[unlikely]]
       return prepare_in_full(options, limits);
     xid = wire::load32(call->storage.get());
     return true;
@@ -95,10 +99,10 @@ public:
 
   [[nodiscard]] pending_call* find(std::uint32_t xid) noexcept { return slot_of(xid); }
   void insert(pending_call& call) noexcept { call.next = std::exchange(bucket(call.xid), &call); }
-  /// Finds a call, and takes it out.
-  pending_call* take(std::uint32_t xid) noexcept {
+  /// Finds a call, and takes it out, if this is its sender.
+  pending_call* take(std::uint32_t xid, const call_sender& sender) noexcept {
     pending_call*& slot = slot_of(xid);
-    return slot != nullptr ? std::exchange(slot, slot->next) : nullptr;
+    return slot != nullptr && slot->sender == &sender ? std::exchange(slot, slot->next) : nullptr;
   }
 
 private:

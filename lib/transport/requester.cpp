@@ -28,16 +28,12 @@ error transport_error(const wire::header& header) {
 requester::requester(rdma_channel& via, call_table& calls, sender_rules rules,
                      std::uint32_t credits)
     : via_(&via), calls_(&calls), rules_(rules), asked_(credits),
-      orphan_timer_(via.loop(), [this] { check_orphans(); }), held_(via.pool()) {
+      orphan_timer_(via.loop(), [this] { check_orphans(); }) {
   if (!rules.reverse)
     via.publish_credits(granted_);
 }
 
 // Credits: RFC 8166, section 3.3.
-
-bool requester::has_credit_for(const pending_call& call) const noexcept {
-  return rules_.has_credit_for(call, in_flight_, granted_);
-}
 
 /// Credits return only in replies. If calls that were given up hold them all, none may ever come.
 [[gnu::noinline]] bool requester::wait_for_credit(pending_call& call) {
@@ -52,7 +48,7 @@ bool requester::has_credit_for(const pending_call& call) const noexcept {
 }
 
 void requester::take_credit(pending_call& call) {
-  calls_->mark_sent(call);
+  calls_->mark_sent(call, *this);
   ++in_flight_;
   sent_.push_back(call);
 }
@@ -69,6 +65,8 @@ void requester::return_credit(std::uint32_t granted) {
 }
 
 // Sending.
+
+const channel& requester::link() const noexcept { return *via_; }
 
 [[gnu::flatten]] call_id requester::submit(message&& call, const call_options& options,
                                            reply_handler&& on_reply) {
@@ -136,12 +134,12 @@ void requester::send_inline(pending_call& call) {
 
   event_loop& loop = via_->loop();
   const bool registered = via_->queues().properties().pins_memory;
-  if (!held_.admits(chunk_bytes(shape, plan), loop.memory().payload_limit(registered))) {
+  if (!calls_->share().admits(chunk_bytes(shape, plan), loop.memory().payload_limit(registered))) {
     loop.count(stat::memory_waits);
     if (orphan_bytes_ != 0 && sent_.empty())
       via_->fail(
           {errc::closed, "calls that were given up hold the memory that the next one needs"});
-    return false; // It goes on when one of this connection's calls ends.
+    return false; // It goes on when one of this client's calls ends.
   }
   const bool had_turn = std::exchange(has_pool_turn_, false);
   if (!had_turn && loop.has_memory_waiters()) {
@@ -199,7 +197,7 @@ bool requester::send_with_chunks(pending_call& call, const call_shape& shape,
 
   call.chunks = std::exchange(spare_chunks_, spare_chunks_->next_spare);
   call.chunks->call = &call;
-  held_.add(chunks.demand());
+  calls_->share().add(chunks.demand());
   take_credit(call);
   chunks.send(queues, loop, *shape.call, plan, {call.xid, asked_});
   return true;
@@ -223,7 +221,7 @@ bool requester::retry() {
 void requester::on_reply(const wire::header& header, std::span<const std::byte> payload) {
   const bool has_stream = header.proc == wire::procedure::msg;
   const bool is_plain = has_stream && header.writes.empty();
-  pending_call* call = calls_->take_by_xid(header.xid);
+  pending_call* call = calls_->take_by_xid(header.xid, *this);
   if (call == nullptr) [[unlikely]] {
     on_unmatched_reply(header);
     return;
@@ -312,7 +310,7 @@ void requester::assemble_reply(pending_call& call) {
 }
 
 void requester::release_chunks(exposed_chunks& chunks) noexcept {
-  held_.remove(chunks.memory.demand());
+  calls_->share().remove(chunks.memory.demand());
   chunks.memory.clear();
   chunks.next_spare = std::exchange(spare_chunks_, &chunks);
 }
@@ -338,13 +336,13 @@ void requester::give_up(pending_call& sent, errc why) {
     abandoned_.push_back({sent.xid, sent.chunks, via_->loop().now()});
     if (sent.chunks != nullptr)
       orphan(sent);
-    calls_->take_by_xid(sent.xid);
+    calls_->take_by_xid(sent.xid, *this);
     calls_->fail(sent, cause);
     return;
   }
   // Revoking is no fence: a transfer may be under way, and LOCAL_INV could race with the peer's
   // Send with Invalidate. Only the end of the connection is.
-  calls_->take_by_xid(sent.xid);
+  calls_->take_by_xid(sent.xid, *this);
   sent.failure = cause;
   sent.state = call_state::fencing;
   via_->fail({errc::closed, "a call with chunks was given up"});
@@ -395,13 +393,13 @@ void requester::check_orphans() {
 void requester::close(const error& cause) {
   unlink();
   orphan_timer_.cancel();
-  held_.remove(orphan_bytes_);
-  calls_->detach();
+  calls_->share().remove(orphan_bytes_);
+  calls_->detach(*this, cause);
   intrusive_list<pending_call> unanswered;
   while (!sent_.empty()) {
     pending_call& call = sent_.front();
     if (call.state == call_state::awaiting_reply) {
-      calls_->take_by_xid(call.xid);
+      calls_->take_by_xid(call.xid, *this);
       if (call.chunks != nullptr)
         release_chunks(*std::exchange(call.chunks, nullptr));
       unanswered.push_back(call);
@@ -410,9 +408,9 @@ void requester::close(const error& cause) {
       calls_->complete_later(call);
     }
   }
-  calls_->repeat_or_fail(unanswered, cause);
   spare_chunks_ = nullptr;
   all_chunks_.clear();
+  calls_->repeat_or_fail(unanswered, cause);
 }
 
 } // namespace rpcrdma::detail

@@ -30,7 +30,6 @@
 
 #include "transport/call_chunks.hpp"
 #include "transport/call_table.hpp"
-#include "transport/memory_share.hpp"
 
 #include <forward_list>
 #include <string>
@@ -77,11 +76,15 @@ private:
 
   call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) override;
   bool send(pending_call& call) override;
+  [[nodiscard]] bool has_credit_for(const pending_call& call) const noexcept override {
+    return rules_.has_credit_for(call, in_flight_, granted_);
+  }
+  [[nodiscard]] std::uint32_t credits_in_use() const noexcept override { return in_flight_; }
+  [[nodiscard]] const channel& link() const noexcept override;
   [[nodiscard]] std::string obstacle_to(const pending_call& queued) const override;
   void give_up(pending_call& sent, errc why) override;
   bool retry() override;
 
-  [[nodiscard]] bool has_credit_for(const pending_call& call) const noexcept;
   bool wait_for_credit(pending_call& call);
   void take_credit(pending_call& call);
   void return_credit(std::uint32_t granted);
@@ -125,7 +128,6 @@ private:
   bool silent_since_orphan_ = false; ///< No reply has come since a call became an orphan.
   timer orphan_timer_;
 
-  memory_share held_;
   /// The pool's turn has come to this connection: one call may go although others wait.
   bool has_pool_turn_ = false;
   bool pool_refused_ = false;

@@ -68,8 +68,11 @@ TEST_CASE("a cancellation slot gives a sent call up, after the fence") {
   asio::cancellation_signal signal;
   request held;
   bool done = false;
+  const byte_string lent = patterned(9000);
+  message exposing = call_with(0);
+  exposing.lend(lent);
   rig.calling.async_call(
-      call_with(9000),
+      std::move(exposing),
       asio::bind_cancellation_slot(signal.slot(), [&](error_code code, const asio_reply& answer) {
         CHECK(code == asio::error::operation_aborted);
         CHECK(answer.failure.may_have_run());

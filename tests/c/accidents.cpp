@@ -117,6 +117,7 @@ TEST_CASE("C: each option of a client works at its extremes, or is refused by na
   TRY_EXTREMES(rpcrdma_client_options, reconnect_delay_ms);
   TRY_EXTREMES(rpcrdma_client_options, max_reconnect_delay_ms);
   TRY_EXTREMES(rpcrdma_client_options, flags);
+  TRY_EXTREMES(rpcrdma_client_options, connections);
 }
 
 TEST_CASE("C: each option of a call works at its extremes, or is refused by name") {

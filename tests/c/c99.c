@@ -11,8 +11,8 @@
 ENDS_WITH(rpcrdma_context_options, user);
 ENDS_WITH(rpcrdma_engine_options, spin_us);
 ENDS_WITH(rpcrdma_binding_options, user);
-ENDS_WITH(rpcrdma_call_options, flags);
+ENDS_WITH(rpcrdma_call_options, via);
 ENDS_WITH(rpcrdma_connection_options, peer_timeout_ms);
 ENDS_WITH(rpcrdma_connection_info, is_open);
 ENDS_WITH(rpcrdma_server_options, stall_timeout_ms);
-ENDS_WITH(rpcrdma_client_options, flags);
+ENDS_WITH(rpcrdma_client_options, connections);

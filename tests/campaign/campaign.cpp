@@ -59,10 +59,10 @@ void require_success(const std::string& run, const std::function<std::string()>&
 
 /// These, and what happens on every transport.
 void check_happened(tally& seen, std::vector<const char*> events) {
-  events.insert(events.end(),
-                {"callback ran", "calls_repeated", "call succeeded", "call cancelled",
-                 "call timed out", "call lost after sending", "call failed before sending",
-                 "client frozen", "server frozen", "pool exhausted", "memory_waits"});
+  events.insert(events.end(), {"callback ran", "call named its connection", "calls_repeated",
+                               "call succeeded", "call cancelled", "call timed out",
+                               "call lost after sending", "call failed before sending",
+                               "client frozen", "server frozen", "pool exhausted", "memory_waits"});
   for (const char* event : events) {
     CAPTURE(event);
     CHECK(seen.events[event] != 0);

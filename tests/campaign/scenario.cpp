@@ -38,9 +38,11 @@ void scenario::start_client() {
                                  .reconnect_attempts = std::uint32_t(1 + below(10)),
                                  .any_layout = one_in(2),
                                  .reserve_credit = one_in(4),
-                                 .on_callback = [this](request call) {
-                                   on_request(std::move(call), context_of(side::client));
-                                 }});
+                                 .on_callback =
+                                     [this](request call) {
+                                       on_request(std::move(call), context_of(side::client));
+                                     },
+                                 .connections = std::uint32_t(one_in(3) ? 2 + below(3) : 1)});
   calls_.clear();
 }
 
@@ -56,12 +58,17 @@ ledger::entry& scenario::start_call(bool hasty) {
   const buffer result = memory.slice(size, memory.size() - size);
   message call(wire::call_header{added.xid, test::echo_program, 1, 1});
   call.append(memory.slice(0, size));
+  const connection chosen = client_->connection();
+  const bool is_bound = chosen.is_open() && one_in(8);
+  if (is_bound)
+    book_.note("call named its connection");
   calls_.push_back(
       client_->call(std::move(call),
                     {.results = {&result, items.empty() ? 0 : below(2)},
                      .timeout = std::chrono::milliseconds(hasty ? below(300) : 3'600'000),
                      .repeatable = added.repeatable,
-                     .urgent = one_in(8)},
+                     .urgent = one_in(8),
+                     .via = is_bound ? &chosen : nullptr},
                     book_.handler_for(added)));
   return added;
 }

@@ -157,6 +157,18 @@ TEST_CASE_METHOD(copying, "nfs3_cp copies by tcp://") {
   }
 }
 
+TEST_CASE_METHOD(copying, "nfs3_cp copies over several connections") {
+  for (const bool upward : {true, false}) {
+    command words = replace_old(upward, address);
+    words.insert(words.end(), {"--connections", "3", "--stats"});
+    const outcome ended = run(words);
+    INFO(ended.err);
+    CHECK(ended.status == 0);
+    CHECK(ended.counter("connections_opened") == 3);
+    check_old(upward, content);
+  }
+}
+
 TEST_CASE_METHOD(copying, "nfs3_cp treats destinations as cp does") {
   fs::create_directory(path("a folder"));
   fs::permissions(near + "/source", fs::perms::owner_all);

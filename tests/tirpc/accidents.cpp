@@ -149,7 +149,8 @@ TEST_CASE("tirpc: max_reply at its extremes") {
 TEST_CASE("tirpc: options that lack their last field get its default") {
   // As tests/c/c99.c explains, a struct that can grow must not end in padding.
   constexpr std::size_t shorter = offsetof(rpcrdma_tirpc_options, max_reply);
-  static_assert(shorter + sizeof(std::size_t) == sizeof(rpcrdma_tirpc_options));
+  static_assert(offsetof(rpcrdma_tirpc_options, connections) + sizeof(std::size_t) ==
+                sizeof(rpcrdma_tirpc_options));
 
   service server;
   server.options.max_reply = 1;

@@ -183,6 +183,17 @@ TEST_CASE("tirpc: one thread's time-out spares the eight that share its handle")
   CHECK(server.count("connections_closed") == 0);
 }
 
+TEST_CASE("tirpc: a handle keeps as many connections as it is told to") {
+  service server(place::helper);
+  server.options.connections = 3;
+  const client handle = server.connect();
+  for (int tries = 0; tries < 1000 && server.count("connections_opened") < 3; ++tries)
+    REQUIRE(call(handle, null).re_status == RPC_SUCCESS);
+  CHECK(server.count("connections_opened") == 3);
+  server.options.connections = 17;
+  CHECK(rpcrdma_clnt_create(server.rdma->xp_tp, program, 3, &server.options) == nullptr);
+}
+
 TEST_CASE("tirpc: a failed call has a fitting status, and the next call works") {
   service server;
   server.options.max_reply = 100'000;
@@ -297,7 +308,7 @@ TEST_CASE("tirpc: a handle that cannot be made says why") {
   CHECK(rpcrdma_clnt_create("iwarp://[", program, 3, nullptr) == nullptr);
   CHECK(rpc_createerr.cf_stat == RPC_UNKNOWNHOST);
 
-  const rpcrdma_tirpc_options too_short{sizeof(std::size_t), nullptr, nullptr, 0};
+  const rpcrdma_tirpc_options too_short{sizeof(std::size_t), nullptr, nullptr, 0, 0};
   CHECK(rpcrdma_svc_create(url.c_str(), &too_short) == nullptr);
   CHECK(rpcrdma_last_error()->code == RPCRDMA_ERR_BAD_OPTION);
   CHECK(rpcrdma_svc_create(nullptr, nullptr) == nullptr);

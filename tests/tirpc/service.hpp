@@ -201,7 +201,7 @@ public:
     return log_.find(words) != std::string::npos;
   }
 
-  rpcrdma_tirpc_options options{sizeof options, nullptr, nullptr, 0};
+  rpcrdma_tirpc_options options{sizeof options, nullptr, nullptr, 0, 0};
   SVCXPRT* rdma = nullptr;
   std::atomic<bool> log_throws = false;
 

@@ -71,6 +71,9 @@ TEST_CASE("a steady stream of calls neither allocates nor locks") {
     return rig.bed.run_until(caught_up);
   };
 
+  // Spare messages change roles, and each grows the first time that it has to hold inline bytes.
+  for (message& each : std::vector<message>(128))
+    each.extend(connection_options().inline_size);
   REQUIRE(run_bursts(40, 16));
   const std::pair before(allocations, locks);
   const bool finished = run_bursts(50, 4);

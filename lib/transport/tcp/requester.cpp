@@ -11,6 +11,8 @@ using surplus = wire::record_parser::surplus;
 
 // Sending.
 
+const detail::channel& requester::link() const noexcept { return *via_; }
+
 /// A server's replies may never let the queue run low, so one callback can always join them.
 bool requester::has_room_to_write() const noexcept {
   const record_writer& out = via_->writer();
@@ -27,7 +29,7 @@ bool requester::has_room_to_write() const noexcept {
 bool requester::send(pending_call& call) {
   if (!via_->is_open() || !has_room_to_write())
     return false;
-  if (!rules_.has_credit_for(call, in_flight_, credits_)) {
+  if (!has_credit_for(call)) {
     calls_->count_credit_wait(call);
     return false;
   }
@@ -37,7 +39,7 @@ bool requester::send(pending_call& call) {
     calls_->fail_early_callback(call);
     return true;
   }
-  calls_->mark_sent(call);
+  calls_->mark_sent(call, *this);
   ++in_flight_;
   sent_.push_back(call);
   std::ignore = via_->send(*access::body(call.body));
@@ -50,7 +52,7 @@ bool requester::send(pending_call& call) {
 
 void requester::on_reply(std::span<const std::byte> record) {
   const std::uint32_t xid = wire::load32(record.data());
-  pending_call* call = calls_->take_by_xid(xid);
+  pending_call* call = calls_->take_by_xid(xid, *this);
   if (call == nullptr) [[unlikely]] {
     on_unmatched_reply(xid);
     return;
@@ -77,7 +79,7 @@ void requester::on_reply(std::span<const std::byte> record) {
 
 void requester::begin_reply(wire::record_parser& parser) {
   const wire::record_head head = parser.head();
-  pending_call* call = calls_->find_by_xid(head.xid);
+  pending_call* call = calls_->find_by_xid(head.xid, *this);
   arriving_.call = call;
   if (call == nullptr) {
     on_unmatched_reply(head.xid);
@@ -143,7 +145,7 @@ void requester::end_reply(std::size_t size) {
   else
     answer.share(rest);
   arriving_ = {};
-  calls_->take_by_xid(call.xid);
+  calls_->take_by_xid(call.xid, *this);
   detach(call);
   finish(call);
 }
@@ -166,8 +168,7 @@ void requester::detach(pending_call& call) {
 std::string requester::obstacle_to(const pending_call& queued) const {
   if (!via_->is_open())
     return "a connection";
-  return rules_.has_credit_for(queued, in_flight_, credits_) ? "the peer to read earlier calls"
-                                                             : "a credit";
+  return has_credit_for(queued) ? "the peer to read earlier calls" : "a credit";
 }
 
 void requester::give_up(pending_call& sent, errc why) {
@@ -179,18 +180,18 @@ void requester::give_up(pending_call& sent, errc why) {
       abandoned_.erase(abandoned_.begin());
     abandoned_.push_back(sent.xid);
   }
-  calls_->take_by_xid(sent.xid);
+  calls_->take_by_xid(sent.xid, *this);
   detach(sent);
   calls_->fail(sent, given_up(why, "a reply from " + via_->info().peer.to_string()));
 }
 
 void requester::close(const error& cause) {
-  calls_->detach();
+  calls_->detach(*this, cause);
   if (arriving_.call != nullptr)
     arriving_.call->answer = {};
   arriving_ = {};
   for (const pending_call& call : sent_)
-    calls_->take_by_xid(call.xid);
+    calls_->take_by_xid(call.xid, *this);
   calls_->repeat_or_fail(sent_, cause);
 }
 

@@ -53,6 +53,11 @@ private:
 
   call_id submit(message&& call, const call_options& options, reply_handler&& on_reply) override;
   bool send(pending_call& call) override;
+  [[nodiscard]] bool has_credit_for(const pending_call& call) const noexcept override {
+    return rules_.has_credit_for(call, in_flight_, credits_);
+  }
+  [[nodiscard]] std::uint32_t credits_in_use() const noexcept override { return in_flight_; }
+  [[nodiscard]] const detail::channel& link() const noexcept override;
   [[nodiscard]] std::string obstacle_to(const pending_call& queued) const override;
   void give_up(pending_call& sent, errc why) override;
 

@@ -18,6 +18,7 @@ struct settings {
   std::string destination;
   std::optional<std::uint16_t> mount_port;
   unsigned depth = 16;
+  std::uint32_t connections = 1;
   double timeout = 60;
   bool in_place = false;
   bool stats = false;
@@ -52,9 +53,10 @@ int run_copy(const settings& chosen) {
   const bool is_download = is_url(chosen.source);
   rpcrdma::context context(chosen.transport.context);
   rpcrdma::engine engine(context);
-  nfs3::session server(engine, remote,
-                       {.client = {.transport = chosen.transport.connection},
-                        .timeout = std::chrono::milliseconds(std::llround(chosen.timeout * 1000))});
+  nfs3::session server(
+      engine, remote,
+      {.client = {.transport = chosen.transport.connection, .connections = chosen.connections},
+       .timeout = std::chrono::milliseconds(std::llround(chosen.timeout * 1000))});
   const nfs3::copy_job job{.context = context,
                            .server = server,
                            .remote = remote,
@@ -95,6 +97,9 @@ int main(int argc, char** argv) {
         ->type_name("PORT");
     app.add_option("--depth", chosen.depth, "Calls in flight, if memory and credits allow")
         ->transform(cli::whole_number(1, 1024))
+        ->capture_default_str();
+    app.add_option("--connections", chosen.connections, "Spread them over this many connections")
+        ->transform(cli::whole_number(1, 16))
         ->capture_default_str();
     app.add_option("--timeout", chosen.timeout, "How long to wait for one reply")
         ->check(cli::real_number(0.001, 86400))
