@@ -23,8 +23,8 @@ struct call_options {
   /// room for a verifier. With 0 the binding decides; with no binding, the reply must fit inline.
   std::size_t max_reply = 0;
   /// Memory for the results that may be placed, in order, each as long as its result can be. With a
-  /// binding and none given, it comes from the pool. A short result may arrive inline all the same.
-  /// The span is only read during `call`.
+  /// binding and none given, it comes from the pool. A short result may arrive inline all the same,
+  /// and on `tcp://` any may. The span is only read during `call`.
   std::span<const buffer> results{};
   /// How long the call may take before it fails with `errc::timed_out`. The time counts from
   /// `call`. For a call made in a handler, it counts from the end of that batch of events, when the

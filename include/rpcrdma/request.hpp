@@ -59,9 +59,9 @@ public:
   [[nodiscard]] std::size_t write_chunk_count() const;
   /// Returns how many bytes fit in the Write chunk at `index`. That is 0 past the last chunk.
   [[nodiscard]] std::size_t write_chunk_room(std::size_t index) const;
-  /// Takes page-aligned memory for the reply. As much as the peer has room for in chunks, or on
-  /// `tcp://` as the binding expects in results, was reserved before the handler ran. More comes
-  /// from the pool, and this throws `errc::no_memory` if that is spent.
+  /// Takes page-aligned memory for the reply. As much as the peer has room for in chunks was
+  /// reserved before the handler ran. More comes from the pool, and this throws `errc::no_memory`
+  /// if that is spent. On `tcp://` it does not throw for a size within `reply_room`.
   [[nodiscard]] buffer reply_buffer(std::size_t size);
 
   /// Returns a message that holds the RPC header of an accepted reply, with the call's XID, to

@@ -428,7 +428,8 @@ typedef struct rpcrdma_call_options {
    * binding decides, and with no binding the reply must fit inline. */
   size_t max_reply;
   /** Memory for the results that may be placed, in order, each as long as its result can be. With
-   * a binding and none given, it comes from the pool. A short result may still arrive inline. */
+   * a binding and none given, it comes from the pool. A short result may still arrive inline, and
+   * on `tcp://` any may. */
   rpcrdma_buffer* const* results;
   size_t result_count; /**< The number of buffers in `results`. */
   int32_t timeout_ms;  /**< The default is 60 s. With a negative value there is no deadline. */

@@ -75,6 +75,26 @@ error admission_queue::take_memory(exchange& call, std::size_t arguments, std::s
   return refusal;
 }
 
+bool admission_queue::is_within_share(std::size_t demand, std::size_t limit) const noexcept {
+  const std::size_t in_use = via_->pool().bytes_in_use();
+  const std::size_t others = in_use - std::min(in_use, reserved_.bytes());
+  return reserved_.admits(demand, limit - std::min(limit, others));
+}
+
+bool admission_queue::try_add_reply(exchange& call, std::size_t size) {
+  const std::size_t demand = memory::block_size(size);
+  const bool is_alone = reserved_.bytes() == call.reserved;
+  if (!waiting_.empty() || via_->loop().has_memory_waiters() ||
+      !(is_alone || is_within_share(demand, via_->pool().payload_limit(false))))
+    return false;
+  call.space.block = via_->pool().allocate(size);
+  if (call.space.block.empty())
+    return false;
+  call.reserved += demand;
+  reserved_.add(demand);
+  return true;
+}
+
 admission_queue::outcome admission_queue::admit_first() {
   exchange& call = waiting_.front();
   memory& pool = via_->pool();
@@ -93,9 +113,7 @@ admission_queue::outcome admission_queue::admit_first() {
     reply = left * 3 / 4 / page_size * page_size;
 
   const std::size_t demand = cost(arguments) + cost(reply);
-  const std::size_t in_use = pool.bytes_in_use();
-  const std::size_t others = in_use - std::min(in_use, reserved_.bytes());
-  if (!reserved_.admits(demand, limit - std::min(limit, others)))
+  if (!is_within_share(demand, limit))
     return outcome::over_share;
 
   if (const error refusal = take_memory(call, arguments, reply)) {

@@ -26,6 +26,8 @@ public:
   /// From now on the memory is pinned for this queue pair too.
   void pin_with(fabric::queue_pair& queues) noexcept { queues_ = &queues; }
   void add(exchange& call, memory_need need);
+  /// Adds memory for its reply to a call that has that for its arguments, if it need not wait.
+  [[nodiscard]] bool try_add_reply(exchange& call, std::size_t size);
   /// Takes back the memory of a call that is over.
   void reclaim(const exchange& call) noexcept;
   /// The connection has ended. Gives the table the calls that still wait.
@@ -36,6 +38,7 @@ private:
 
   bool retry() override;
   void admit_waiting();
+  [[nodiscard]] bool is_within_share(std::size_t demand, std::size_t limit) const noexcept;
   outcome admit_first();
   outcome settle(exchange& call, const error& verdict);
   [[nodiscard]] error take_memory(exchange& call, std::size_t arguments, std::size_t reply);

@@ -71,6 +71,10 @@ public:
   [[nodiscard]] memory& pool() const noexcept { return *pool_; }
   [[nodiscard]] rpcrdma::connection handle();
   void close();
+  /// Page-aligned memory that nothing has been reserved for, or an empty buffer. It never waits.
+  [[nodiscard]] virtual buffer unreserved_memory(std::size_t size) const {
+    return pool_->allocate(size);
+  }
 
   // The engine's thread, while it is open.
   [[nodiscard]] event_loop& loop() const noexcept { return *loop_; }

@@ -159,13 +159,15 @@ error mark_results(const binding& rules, const wire::call_header& header, messag
   });
 }
 
-std::size_t room_for_results(const binding& rules, const wire::call_header& header,
-                             const message& call) {
+std::size_t room_for_reply(const binding& rules, const wire::call_header& header,
+                           const message& call, std::size_t inline_size) {
   result_measurer found;
+  call_summary summary;
   const error thrown = run_binding(errc::bad_message, "walk_call", [&] {
-    rules.walk_call(header, reader(call, wire::encoded_size(header)), found);
+    summary = rules.walk_call(header, reader(call, wire::encoded_size(header)), found);
   });
-  return thrown ? 0 : found.bytes;
+  const std::size_t rest = std::min<std::size_t>(summary.max_reply, UINT32_MAX);
+  return thrown ? 0 : found.bytes + (rest > inline_size ? rest : 0);
 }
 
 std::optional<item> find_first_result(const binding& rules, const wire::call_header& header,

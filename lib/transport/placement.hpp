@@ -38,9 +38,10 @@ namespace rpcrdma::detail {
 // TCP has no chunks to say what these two find. A binding that throws has only found nothing, since
 // the message is whole without it.
 
-/// Responder: the memory that the results of a call may need, each in pages of its own.
-[[nodiscard]] std::size_t room_for_results(const binding& rules, const wire::call_header& header,
-                                           const message& call);
+/// Responder: the memory that the reply to a call may need. That is pages for each result, and the
+/// rest of it unless that is at most `inline_size`.
+[[nodiscard]] std::size_t room_for_reply(const binding& rules, const wire::call_header& header,
+                                         const message& call, std::size_t inline_size);
 
 /// Requester: where the first result lies in a reply, of which `start` has arrived.
 [[nodiscard]] std::optional<item> find_first_result(const binding& rules,

@@ -44,11 +44,11 @@ buffer request::reply_buffer(std::size_t size) {
   buffer block = held.space.take(size, detail::page_size);
   if (block.size() == size)
     return block;
-  detail::memory& pool = detail::access::channel(held.via)->pool();
-  block = pool.allocate(size);
+  const detail::channel& via = *detail::access::channel(held.via);
+  block = via.unreserved_memory(size);
   if (block.empty())
     throw exception(errc::no_memory, fmt::format("cannot allocate a reply buffer of {} bytes: {}",
-                                                 size, pool.describe_limit(false)));
+                                                 size, via.pool().describe_limit(false)));
   return block;
 }
 

@@ -16,14 +16,6 @@ void queue_calls(socket_client& rig, std::uint32_t count, const byte_string& arg
 /// Announces a result of this size, as a READ does, and sends nothing.
 byte_string asking_for(std::size_t size) { return from_words({1, std::uint32_t(size)}); }
 
-void serve_from_reply_buffer(request call) {
-  reader arguments = call.arguments();
-  arguments.skip(4);
-  message answer = call.start_reply();
-  answer.append(call.reply_buffer(arguments.u32()));
-  call.reply(std::move(answer));
-}
-
 } // namespace
 
 TEST_CASE("a server holds as many calls as its credits, and then stops reading") {
@@ -55,22 +47,54 @@ TEST_CASE("a server that has stopped reading still notices its client leave") {
 }
 
 TEST_CASE("the calls of one connection hold at most half of the pool") {
-  socket_client rig({.transport = with_echo_binding()}, {.memory = 16 * mebibyte});
+  constexpr std::size_t size = 1000000;
+  const auto [what, arguments, held] = GENERATE(table<std::string, byte_string, std::size_t>(
+      {{"their arguments", patterned(size), 7},
+       {"the results that they ask for", asking_for(size), 7},
+       {"their arguments and results", echo_arguments({size}), 3},
+       {"their arguments and long replies", echo_arguments({}, size), 3}}));
+  CAPTURE(what);
+  socket_client rig(
+      {.transport = what == "their arguments" ? connection_options() : with_echo_binding()},
+      {.memory = 16 * mebibyte});
   rig.hold = true;
-  // Their arguments, or else the results that they ask for.
-  const bool writes = GENERATE(true, false);
-  queue_calls(rig, 20, writes ? echo_arguments({}, 1000000) : asking_for(1000000));
+  queue_calls(rig, 20, arguments);
   rig.push();
-  CHECK(rig.held.size() == 7);
-  CHECK(rig.bed.server.context.count("memory_in_use_bytes") == 7 * mebibyte);
+  CHECK(rig.held.size() == held);
+  CHECK(rig.bed.server.context.count("memory_in_use_bytes") <= 7 * mebibyte);
   CHECK(rig.bed.server.context.count("memory_waits") != 0);
 
   rig.hold = false;
-  rig.handler = writes ? serve_echo : serve_from_reply_buffer;
-  for (request& each : std::exchange(rig.held, {}))
-    rig.handler(std::move(each));
-  for (int count = 0; count < 20; ++count)
-    REQUIRE(rig.hear_record().size() >= 1000000);
+  while (!rig.held.empty())
+    rig.answer_first();
+  for (std::uint32_t xid = 0; xid < 20; ++xid)
+    REQUIRE(same_bytes(rig.hear_record(), echo_reply(xid, arguments)));
+}
+
+TEST_CASE("a handler with no binding gets its reply buffers, and leaves half of the pool") {
+  socket_client rig({}, {.memory = 16 * mebibyte});
+  rig.hold = true;
+  queue_calls(rig, 32, {});
+  rig.wait([&] { return !rig.peer->send() && rig.held.size() == 32; });
+  std::vector<buffer> taken;
+  for (request& each : rig.held) {
+    const buffer& memory = taken.emplace_back(each.reply_buffer(mebibyte));
+    REQUIRE(memory.size() == mebibyte);
+    CHECK(reinterpret_cast<std::uintptr_t>(memory.data()) % 4096 == 0);
+  }
+  CHECK(rig.bed.server.context.count("memory_in_use_bytes") == 7 * mebibyte);
+}
+
+TEST_CASE("a client that shuts down its half still gets the replies that are ready") {
+  socket_client rig({.transport = {.max_payload = 16 * mebibyte}});
+  const byte_string arguments = patterned(GENERATE(std::size_t{100}, 16 * mebibyte));
+  rig.say(as_record(echo_call(7, arguments)));
+  ::shutdown(rig.peer->descriptor(), SHUT_WR);
+  rig.wait([&] { return rig.served == 1; });
+  rig.settle();
+  CHECK(same_bytes(rig.hear_record(), echo_reply(7, arguments)));
+  rig.hear_end();
+  CHECK(rig.closed_by == errc::connection_lost);
 }
 
 TEST_CASE("a client that reads nothing is served no further, and then closed") {

@@ -20,6 +20,20 @@ channel::channel(const channel_setup& setup)
       flushing_(loop(), [this] { end_pass(); }), resuming_(loop(), [this] { resume(); }),
       silence_timer_(loop(), [this] { check_for_silence(); }) {}
 
+buffer channel::unreserved_memory(std::size_t size) const {
+  if (size == 0 || size > max_message(options()))
+    return pool().allocate(size);
+  if (pool().bytes_in_use() + size <= pool().payload_limit(false) / 2)
+    if (buffer block = pool().allocate(size); !block.empty())
+      return block;
+  const std::align_val_t page{page_size};
+  const auto release = [page](std::byte* start) { ::operator delete(start, page); };
+  std::unique_ptr<std::byte, decltype(release)> pages(
+      static_cast<std::byte*>(::operator new(size, page)), release);
+  const std::span bytes(pages.get(), size);
+  return pool().adopt(bytes, [owned = std::move(pages)] {});
+}
+
 // Coming up.
 
 void channel::connect(const endpoint& peer, const std::optional<endpoint>& source,
@@ -76,7 +90,7 @@ void channel::on_ready(std::uint32_t events) {
   if (loop().spinning())
     poller_->note_activity(*this);
   if (paused_ && (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0)
-    on_hang_up();
+    on_end_of_input();
   else if (events != EPOLLOUT)
     receive();
   if ((events & EPOLLOUT) != 0)
@@ -90,8 +104,9 @@ bool channel::try_io() {
 
 void channel::set_watched(bool watched) {
   watched_ = watched;
+  const std::uint32_t input = paused_ ? EPOLLRDHUP : EPOLLIN;
   if (watched)
-    watch_for((paused_ ? EPOLLRDHUP : EPOLLIN) | (backed_up_ ? EPOLLOUT : 0U));
+    watch_for(draining_ ? EPOLLOUT : input | (backed_up_ ? EPOLLOUT : 0U));
   else
     watch_.stop();
 }
@@ -118,7 +133,7 @@ bool channel::receive() {
     const ssize_t result = sockets::receive_into(socket_, direct, ahead);
     if (result <= 0) {
       if (result == 0)
-        on_hang_up();
+        on_end_of_input();
       else if (!sockets::is_transient(errno))
         fail_with_errno(errno);
       break;
@@ -199,15 +214,6 @@ channel::take_small_records(std::span<const std::byte> bytes) {
   return bytes;
 }
 
-buffer channel::memory_at_once(std::size_t size) const {
-  if (buffer block = pool().allocate(size); !block.empty())
-    return block;
-  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would zero it.
-  auto ordinary = std::make_unique_for_overwrite<std::byte[]>(size);
-  const std::span bytes(ordinary.get(), size);
-  return pool().adopt(bytes, [owned = std::move(ordinary)] {});
-}
-
 /// False if the record is a call that has to wait.
 bool channel::begin_record() {
   const wire::record_head head = parser_.head();
@@ -242,7 +248,7 @@ void channel::refuse_long_record() {
 }
 
 void channel::resume() {
-  if (!std::exchange(paused_, false))
+  if (draining_ || !std::exchange(paused_, false))
     return;
   unparsed_ = take(unparsed_);
   set_watched(watched_);
@@ -285,6 +291,8 @@ bool channel::flush() {
   responder_.on_written();
   if (requester_)
     requester_->on_written();
+  if (draining_ && !backed_up_)
+    fail_with_errno(0);
   return moved;
 }
 
@@ -306,8 +314,14 @@ void channel::check_for_silence() {
     fail_with_errno(ETIMEDOUT);
 }
 
-void channel::on_hang_up() {
-  transmit(); // A peer that has only shut down its own half still reads.
+/// A client that has shut down only its own half still reads, and gets the replies that are ready.
+void channel::on_end_of_input() {
+  transmit();
+  if (!is_client() && backed_up_ && send_errno_ == 0) {
+    paused_ = draining_ = true;
+    set_watched(watched_);
+    return;
+  }
   // A socket reports its error once. If a send has taken it, a read finds only the stream's end.
   fail_with_errno(posix::means_silence(send_errno_) ? send_errno_ : 0);
 }
@@ -338,8 +352,8 @@ void channel::fence() {
   paused_ = false;
   if (socket_) {
     poller_->remove(*this);
-    // A reset frees a client's port for its next connection at once, and the kernel's memory from a
-    // peer that has stopped reading.
+    // A reset frees a client's port at once, which matters where there are only 359 reserved ones.
+    // It also frees the kernel's memory from a peer that has stopped reading.
     if (is_client() ? cause() != errc::closed : backed_up_)
       sockets::reset_on_close(socket_);
   }

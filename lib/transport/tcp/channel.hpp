@@ -30,6 +30,10 @@ public:
                sockets::port_choice port);
   void accept(posix::descriptor socket, const endpoint& peer);
 
+  /// A socket takes any memory. So once half of the pool is in use, what fits in a record gets
+  /// ordinary memory, and the other half is left to the calls that wait their turn.
+  [[nodiscard]] buffer unreserved_memory(std::size_t size) const override;
+
   // For the requester and the responder. None of these calls them back.
 
   [[nodiscard]] record_writer& writer() noexcept { return writer_; }
@@ -42,9 +46,6 @@ public:
   }
   /// Whether the socket has refused bytes that are still queued.
   [[nodiscard]] bool is_backed_up() const noexcept { return backed_up_; }
-  /// For a reply or a callback: memory from the pool, or else ordinary memory. Neither may wait,
-  /// since the calls that hold the pool may need the replies behind it.
-  [[nodiscard]] buffer memory_at_once(std::size_t size) const;
   /// The rest of the record that is arriving goes nowhere.
   void pass_over_record() noexcept { parser_.redirect({}); }
   /// The responder may be able to take the call that it could not.
@@ -85,7 +86,7 @@ private:
   void end_pass();
 
   void check_for_silence();
-  void on_hang_up();
+  void on_end_of_input();
   void fail_connection(errc code, std::string_view why);
   void fail_with_errno(int number);
 
@@ -97,6 +98,7 @@ private:
   wire::record_parser parser_;
   std::size_t lookahead_ = least_lookahead;
   bool paused_ = false;
+  bool draining_ = false; ///< The pause is for good, and it closes once all has been written.
   std::vector<std::byte> read_ahead_;   ///< What was staged beyond the call that caused the pause,
   std::span<const std::byte> unparsed_; ///< and what is left of that.
 

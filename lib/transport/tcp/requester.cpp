@@ -92,8 +92,9 @@ void requester::begin_reply(wire::record_parser& parser) {
     preview_.resize(preview_size);
     parser.accept(preview_, surplus::ask);
   } else {
-    // While more fragments are to come, nothing says how long the reply will be.
-    arriving_.last = via_->memory_at_once(head.size.value_or(max_message(via_->options())));
+    // It must not wait: the calls that hold the pool may need the replies behind it. While more
+    // fragments are to come, nothing says how long it will be.
+    arriving_.last = via_->unreserved_memory(head.size.value_or(max_message(via_->options())));
     parser.accept(arriving_.last.bytes());
   }
 }
@@ -109,7 +110,7 @@ void requester::continue_reply(wire::record_parser& parser) {
     parser.redirect(answer.extend(left));
     return;
   }
-  arriving_.last = via_->memory_at_once(left);
+  arriving_.last = via_->unreserved_memory(left);
   if (was_preview)
     std::ranges::copy(preview_, arriving_.last.data());
   parser.redirect(arriving_.last.bytes().subspan(was_preview ? preview_.size() : 0));

@@ -17,7 +17,8 @@ constexpr std::size_t longest_replies_leaving = 4;
 
 responder::responder(channel& via, std::chrono::milliseconds stall_timeout)
     : via_(&via), requests_(&via.requests()),
-      most_calls_(std::max(via.options().credits, via.is_client() ? via.options().backchannel_credits : 0)),
+      most_calls_(
+          std::max(via.options().credits, via.is_client() ? via.options().backchannel_credits : 0)),
       most_leaving_bytes_(longest_replies_leaving * max_message(via.options())),
       admission_(via, [this](exchange& call, const error& refusal) { on_verdict(call, refusal); }),
       transfers_(via, stall_timeout) {
@@ -63,7 +64,7 @@ void responder::take_record_memory(exchange& call, std::optional<std::size_t> si
   const std::size_t longest = max_message(via_->options());
   if (via_->is_client()) {
     call.is_plain = false;
-    call.arguments = via_->memory_at_once(size.value_or(longest));
+    call.arguments = via_->unreserved_memory(size.value_or(longest));
     return;
   }
   const std::size_t affordable = via_->pool().payload_limit(false) * 3 / 4;
@@ -72,10 +73,12 @@ void responder::take_record_memory(exchange& call, std::optional<std::size_t> si
 
 /// A call that is refused goes on without the memory, as far as it can.
 void responder::on_verdict(exchange& call, const error& /*refusal*/) {
-  if (&call == arriving_)
+  if (&call == arriving_ || &call == evicted_)
     via_->retry_reading();
-  else
-    dispatch(call);
+  if (&call == evicted_)
+    evicted_ = nullptr;
+  if (&call != arriving_)
+    requests_->dispatch(call, wire::status::ok);
 }
 
 void responder::end_call(std::size_t size) {
@@ -103,20 +106,37 @@ void responder::end_call(std::size_t size) {
 
 void responder::dispatch(exchange& call) {
   const wire::status header = call.decode_header();
-  if (via_->options().binding && !via_->is_client() && call.is_plain && header == wire::status::ok &&
-      wait_for_result_memory(call))
+  if (via_->options().binding && !via_->is_client() && header == wire::status::ok &&
+      wait_for_reply_memory(call))
     return;
   requests_->dispatch(call, header);
 }
 
 /// True if the call has gone to the `admission_queue`.
-[[gnu::noinline]] bool responder::wait_for_result_memory(exchange& call) {
+[[gnu::noinline]] bool responder::wait_for_reply_memory(exchange& call) {
   const connection_options& limits = via_->options();
-  const std::size_t room = room_for_results(*limits.binding, call.header, call.call);
-  if (room == 0)
+  const std::size_t room =
+      std::min(room_for_reply(*limits.binding, call.header, call.call, limits.inline_size),
+               whole_pages(max_message(limits)));
+  if (room == 0 || (!call.is_plain && admission_.try_add_reply(call, room)))
     return false;
-  admission_.add(call, {.reply = std::min(room, whole_pages(max_message(limits)))});
+  const std::size_t arguments = call.is_plain ? 0 : call.call.size();
+  if (!call.is_plain)
+    evict(call);
+  admission_.add(call, {arguments, room});
   return true;
+}
+
+/// Moves a long call to ordinary memory, since it must not hold the pool while it waits for more.
+/// It then asks for its length again, which is only held, so that the copy counts in the budget.
+void responder::evict(exchange& call) {
+  message copy;
+  call.call.copy_to(0, copy.extend(call.call.size()));
+  call.call = std::move(copy);
+  std::ignore = call.decode_header(); // The credential pointed into the old memory.
+  admission_.reclaim(call);
+  call.drop_payloads();
+  evicted_ = &call;
 }
 
 // The reply.
@@ -172,7 +192,7 @@ void responder::reclaim(exchange& call) noexcept {
 }
 
 void responder::close() {
-  arriving_ = nullptr;
+  arriving_ = evicted_ = nullptr;
   leaving_.clear();
   transfers_.close();
   admission_.close();

@@ -5,8 +5,8 @@
 //
 // It holds at most `credits` calls, each from its head until its reply has left, and takes no more
 // while several long replies wait for the socket. Memory comes from the same `admission_queue` as
-// on RDMA: for the whole of a record that is not small, or else for the results that the binding
-// expects. No call waits for both, since it would hold the one meanwhile. A callback waits for neither.
+// on RDMA: first for a record that is not small, and then for the reply that the binding expects. A
+// callback waits for neither.
 
 #include "engine/ring.hpp"
 #include "transport/admission_queue.hpp"
@@ -25,7 +25,7 @@ public:
   /// Whether the connection may hold one more call.
   [[nodiscard]] bool has_room() const noexcept {
     return requests_->unanswered() + leaving_.size() < most_calls_ &&
-           leaving_bytes_ < most_leaving_bytes_;
+           leaving_bytes_ < most_leaving_bytes_ && evicted_ == nullptr;
   }
   /// A small call that has arrived whole, and has room.
   void on_call(std::span<const std::byte> record);
@@ -52,7 +52,8 @@ private:
   void take_record_memory(exchange& call, std::optional<std::size_t> size);
   void on_verdict(exchange& call, const error& refusal);
   void dispatch(exchange& call);
-  [[nodiscard]] bool wait_for_result_memory(exchange& call);
+  [[nodiscard]] bool wait_for_reply_memory(exchange& call);
+  void evict(exchange& call);
   void answer_system_error(exchange& call, std::string_view why);
   void refuse_long_reply(exchange& call);
   void hold_until_written(exchange& call);
@@ -65,6 +66,7 @@ private:
   transfer_watch transfers_;
 
   exchange* arriving_ = nullptr; ///< The call whose record the parser is at.
+  exchange* evicted_ = nullptr;  ///< No other call is taken while this one waits.
   ring<leaving_reply> leaving_;
   std::size_t leaving_bytes_ = 0;
 };
