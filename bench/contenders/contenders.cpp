@@ -11,6 +11,7 @@ requester_factory make_requesters(const setup& client) {
   };
   switch (client.kind) {
   case contender::library:
+  case contender::library_tcp:
     return library_requesters(client);
   case contender::tirpc:
     return with(tirpc_requester);
@@ -28,6 +29,11 @@ std::unique_ptr<service> make_service(const setup& server) {
   switch (server.kind) {
   case contender::library:
     return std::make_unique<library_service>(server);
+  case contender::library_tcp: {
+    setup on_tcp = server;
+    on_tcp.address.scheme = scheme::tcp;
+    return std::make_unique<library_service>(on_tcp);
+  }
   case contender::tirpc:
     return tirpc_service(server);
   case contender::pipelined:

@@ -17,6 +17,7 @@ enum class contender : std::uint32_t {
   pipelined,   ///< ONC RPC on TCP, with any depth, batched, and with no copy of a large payload.
   bare_socket, ///< The payload and eight bytes, on the same socket code.
   bare_verbs,  ///< Send, Write and Read, on memory that stays registered. It always spins.
+  library_tcp, ///< This library on `tcp://`, beside one of the RDMA fabrics.
 };
 
 /// How one end of a contender is set up.

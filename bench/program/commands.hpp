@@ -59,7 +59,7 @@ struct sweep_options {
 
 /// With no host in the client's address, `compare` starts a server.
 struct compare_options : sweep_options {
-  std::vector<std::string> contenders{"library", "tirpc", "pipelined", "bare"};
+  std::vector<std::string> contenders{"library", "library-tcp", "tirpc", "pipelined", "bare"};
   bool sleep_only = false;
 };
 /// This and `measure_nfs` return the exit status.

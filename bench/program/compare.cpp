@@ -149,6 +149,9 @@ private:
         field.push_back(enter(name + ", " + waiting, contender::library, load, spins));
         field.back().client.transport.connection.registration = mode;
       }
+      if (wants("library-tcp") && options_->client.address.scheme != scheme::tcp)
+        field.push_back(enter(fmt::format("librpcrdma on TCP, {}", waiting), contender::library_tcp,
+                              load, spins));
       if (wants("pipelined"))
         field.push_back(
             enter(fmt::format("pipelined TCP, {}", waiting), contender::pipelined, load, spins));

@@ -125,6 +125,8 @@ private:
       return server_colour(index);
     if (line.kind == contender::library)
       return line.name.find("region") == std::string::npos ? "#0072b2" : "#009e73";
+    if (line.kind == contender::library_tcp)
+      return "#b8860b";
     if (line.kind == contender::tirpc)
       return line.name.ends_with("best") ? "#8e3b8a" : "#d99ac5";
     return line.kind == contender::pipelined ? "#d55e00" : "#6e7781";

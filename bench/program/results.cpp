@@ -114,7 +114,9 @@ std::string heat::tcp_winners() const {
   std::vector<std::string> winners;
   for (const standing& other : standings) {
     const double ratio = library_against(other);
-    if ((other.kind == contender::tirpc || other.kind == contender::pipelined) && ratio < 0.995)
+    const bool is_bare =
+        other.kind == contender::bare_socket || other.kind == contender::bare_verbs;
+    if (!is_bare && ratio < 0.995)
       winners.push_back(fmt::format("{}, by {:.0f}%", other.name, (100 / ratio) - 100));
   }
   return fmt::format("{}", fmt::join(winners, "; "));

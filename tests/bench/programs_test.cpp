@@ -51,14 +51,28 @@ TEST_CASE("compare runs every contender against serve, which announces none of t
       CHECK(each["client_cpu_s_per_gib"] > 0);
     }
     CHECK(names == std::set<std::string>{"librpcrdma, spinning", "librpcrdma, sleeping",
-                                         "pipelined TCP, spinning", "pipelined TCP, sleeping",
-                                         "libtirpc, one connection", "libtirpc, at its best",
-                                         "bare socket, spinning"});
+                                         "librpcrdma on TCP, spinning",
+                                         "librpcrdma on TCP, sleeping", "pipelined TCP, spinning",
+                                         "pipelined TCP, sleeping", "libtirpc, one connection",
+                                         "libtirpc, at its best", "bare socket, spinning"});
   }
   check_figures(json_from(with({"rpcrdma-bench", "run", server.url()}, briefly)), 0);
   const outcome end = server.stop();
   CHECK(end.status == 0);
   CHECK(end.out == "listening on " + server.url() + "\n");
+}
+
+TEST_CASE("compare on tcp:// sets the library's TCP beside the other contenders") {
+  const server_process server({"rpcrdma-bench", "serve", "--listen", "tcp://127.0.0.1:0"});
+  const auto got = json_from(
+      with({"rpcrdma-bench", "compare", server.url(), "--op", "read", "--size", "70001", "--depth",
+            "2", "--rounds", "1", "--sleep", "--only", "library,library-tcp,pipelined"},
+           briefly));
+  CHECK(got["software_rdma"] == false);
+  const auto& contenders = got["workloads"].at(0)["contenders"];
+  REQUIRE(contenders.size() == 2);
+  check_figures(contenders[0]["rounds"].at(0), 70001);
+  CHECK(contenders[1]["library_speedup"] > 0);
 }
 
 TEST_CASE("serve names the holder of a port that is taken") {
