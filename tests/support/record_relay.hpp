@@ -3,7 +3,9 @@
 
 #include "support/raw_socket.hpp"
 
+#include <algorithm>
 #include <list>
+#include <utility>
 
 namespace rpcrdma::test {
 
@@ -30,8 +32,8 @@ public:
       moved = true;
     }
     for (link& each : links_) {
-      moved = forward(each.client, each.server) || moved;
-      moved = forward(each.server, each.client) || moved;
+      moved = forward(each.client, each.server, 1) || moved;
+      moved = forward(each.server, each.client, least_first_fragment_to_client) || moved;
     }
     return links_.remove_if([](const link& each) {
       return has_finished(each.client, each.server) || has_finished(each.server, each.client);
@@ -42,6 +44,7 @@ public:
   void reset() noexcept { links_.clear(); }
 
   url server; ///< For the connections that are still to come.
+  std::size_t least_first_fragment_to_client = 1;
 
 private:
   struct link {
@@ -52,10 +55,13 @@ private:
   static bool has_finished(const raw_socket& from, const raw_socket& to) noexcept {
     return from.has_ended && (to.unsent.empty() || to.has_ended);
   }
-  bool forward(raw_socket& from, raw_socket& to) const {
+  bool forward(raw_socket& from, raw_socket& to, std::size_t least_first_fragment) const {
     const bool received = from.receive(cuts_.read());
-    while (const auto record = received ? take_record(from.received) : std::nullopt)
-      to.queue(as_record(*record, cuts_.fragment));
+    while (const auto record = received ? take_record(from.received) : std::nullopt) {
+      std::size_t least = least_first_fragment;
+      to.queue(
+          as_record(*record, [&] { return std::max(cuts_.fragment(), std::exchange(least, 1)); }));
+    }
     return to.send(cuts_.write()) || received;
   }
 

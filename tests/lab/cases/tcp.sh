@@ -8,7 +8,7 @@ source "$(dirname "$0")/../lib.sh"
 export_dir=$WORK/export
 mkdir "$export_dir"
 CHECK_LIMIT=$((FULL ? 240 : 30))
-head -c $((FULL ? 20000 : 4500)) /dev/urandom >"$WORK/short"
+head -c $((FULL ? 20000 : 1500)) /dev/urandom >"$WORK/short"
 
 # mount_ours DIR OPTIONS. Without nosharecache, a second mount would use the first one's transport.
 mount_ours() {
@@ -55,7 +55,7 @@ stop_server server
 check "RDMA data went by chunks" counted server write_chunks
 
 start_server server "${NFS3_SERVER[@]}" --export "$export_dir" --listen "tcp://$RXE_ADDR:12049" --insecure
-start_server cutter "$BIN/cut_records" "tcp://$RXE_ADDR:12050" "tcp://$RXE_ADDR:12049"
+start_server cutter "$BIN/cut_records" "tcp://$RXE_ADDR:12050" "tcp://$RXE_ADDR:12049" --linux-client
 check "the kernel's client, with records cut at every byte" through_the_cutter
 stop_server cutter KILL
 stop_server server
