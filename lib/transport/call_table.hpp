@@ -22,6 +22,9 @@ struct sender_rules {
   bool reverse = false;    ///< It sends callbacks, which have no chunks (RFC 8167, section 5.3).
   bool any_layout = false; ///< As in `client_options`.
   bool reserve_credit = false; ///< As in `client_options`.
+  /// The server may be turning this connection away, which on TCP it can only do after accepting
+  /// it. So it takes no call until it has lasted a moment, and the client's others take them all.
+  bool on_probation = false;
 
   /// Whether a call may go while `in_flight` of `credits` are in use.
   [[nodiscard]] bool has_credit_for(const pending_call& call, std::uint32_t in_flight,
@@ -95,8 +98,8 @@ public:
   /// The same for a callback that is too early: RFC 8167, section 6.
   void fail_early_callback(pending_call& call);
   /// Counts a call that has found no credit, once however often it is offered.
-  void count_credit_wait(const pending_call& call) noexcept {
-    if (std::exchange(last_to_wait_, call.id) != call.id)
+  void count_credit_wait(pending_call& call) noexcept {
+    if (std::exchange(call.counted_wait, call.id) != call.id)
       loop_->count(stat::credit_waits);
   }
   void mark_sent(pending_call& call, call_sender& sender) noexcept;
@@ -158,7 +161,6 @@ private:
   intrusive_list<pending_call> queued_;
   intrusive_list<pending_call> finished_;
   xid_table by_xid_;
-  call_id last_to_wait_{};
   bool running_handlers_ = false;
 
   /// Calls made in this pass. They share one reading of the clock, taken after they have left.

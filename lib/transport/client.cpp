@@ -110,6 +110,7 @@ private:
     time_point connected_at;
     std::uint32_t attempts = 0; ///< Since the last reply.
     bool has_given_up = false;
+    bool was_turned_away = false; ///< Its last connection ended early, and with no reply.
     timer back_off;
   };
 
@@ -136,13 +137,14 @@ private:
 
   void connect(slot& into) {
     const route_list::route& next = into.routes.current();
-    const channel_setup setup{
-        .loop = *loop_,
-        .owner = shared_from_this(),
-        .options = options_.transport,
-        .stall_timeout = callback_stall_timeout,
-        .calls = &*calls_,
-        .rules = {.any_layout = options_.any_layout, .reserve_credit = options_.reserve_credit}};
+    const channel_setup setup{.loop = *loop_,
+                              .owner = shared_from_this(),
+                              .options = options_.transport,
+                              .stall_timeout = callback_stall_timeout,
+                              .calls = &*calls_,
+                              .rules = {.any_layout = options_.any_layout,
+                                        .reserve_credit = options_.reserve_credit,
+                                        .on_probation = into.was_turned_away && slots_.size() > 1}};
     const auto hold = [&]<class Channel>(std::shared_ptr<Channel> made) -> Channel& {
       into.link = made;
       ++channel_count_;
@@ -210,8 +212,11 @@ private:
         connect(place);
         return;
       }
-    } else if (closed.was_answered() || loop_->now() - place.connected_at >= lasting_connection) {
-      place.attempts = 0;
+    } else {
+      place.was_turned_away =
+          !closed.was_answered() && loop_->now() - place.connected_at < lasting_connection;
+      if (!place.was_turned_away)
+        place.attempts = 0;
     }
 
     if (!has_connected_ || place.attempts >= options_.reconnect_attempts)
@@ -238,6 +243,7 @@ private:
   }
 
   void reconnect_later(slot& next) {
+    next.has_given_up = false;
     const std::uint32_t failures = has_connected_ ? next.attempts++ : 0;
     const std::chrono::milliseconds longest = options_.max_reconnect_delay;
     auto wait =

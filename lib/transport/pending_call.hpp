@@ -46,6 +46,7 @@ struct pending_call final : list_link<pending_call> {
   exposed_chunks* chunks = nullptr; ///< The requester's, while the peer holds keys to this call.
   reply answer;
   error failure;
+  call_id counted_wait{}; ///< Equals `id` once it has waited for a credit.
 
   // How long the reply can be, and what may be placed directly. These decide the call's form.
   wire::call_header header; ///< Decoded only where placement needs it.

@@ -136,7 +136,7 @@ void requester::send_inline(pending_call& call) {
   const bool registered = via_->queues().properties().pins_memory;
   if (!calls_->share().admits(chunk_bytes(shape, plan), loop.memory().payload_limit(registered))) {
     loop.count(stat::memory_waits);
-    if (orphan_bytes_ != 0 && sent_.empty())
+    if (orphan_bytes_ != 0 && has_only_abandoned_calls())
       via_->fail(
           {errc::closed, "calls that were given up hold the memory that the next one needs"});
     return false; // It goes on when one of this client's calls ends.
@@ -153,6 +153,14 @@ void requester::send_inline(pending_call& call) {
   else
     wait_for_pool();
   return false;
+}
+
+/// A call stays on `sent_` while its keys are revoked, and for a moment as it completes.
+bool requester::has_only_abandoned_calls() {
+  for (const pending_call& call : sent_)
+    if (call.chunks != nullptr)
+      return false;
+  return !awaits_wanted_reply();
 }
 
 /// The late reply to an earlier call with this XID would pass for this one's. If either has chunks,

@@ -89,6 +89,7 @@ private:
   void take_credit(pending_call& call);
   void return_credit(std::uint32_t granted);
   void on_unmatched_reply(const wire::header& header);
+  [[nodiscard]] bool has_only_abandoned_calls();
   [[nodiscard]] bool awaits_wanted_reply() const noexcept {
     return abandoned_.size() != in_flight_;
   }

@@ -183,6 +183,28 @@ TEST_CASE("a client says why it has no connection") {
   }
 }
 
+TEST_CASE("a connection that the server keeps turning away takes no calls") {
+  pair_rig rig(on_tcp(), {.max_reconnect_delay = std::chrono::milliseconds(1), .connections = 2},
+               {.max_connections = 1});
+  const context& owner = rig.bed.client.context;
+  rig.wait([&] { return owner.count("connections_closed") == 1; });
+  while (owner.count("connections_closed") < 10) {
+    rig.start(byte_string());
+    REQUIRE(rig.finish(rig.start(byte_string())).echoed({}));
+  }
+  CHECK(owner.count("calls_failed") == 0);
+
+  rig.service.reset();
+  rig.wait([&] { return owner.count("connections_closed") == owner.count("connections_opened"); });
+  rig.server_settings.max_connections = 2;
+  rig.listen();
+  rig.hold = true;
+  const std::size_t more_than_one_takes = rig.server_settings.transport.credits + 1;
+  for (std::size_t count = 0; count < more_than_one_takes; ++count)
+    rig.start(byte_string());
+  rig.wait([&] { return rig.held.size() == more_than_one_takes; }); // Its probation ends.
+}
+
 TEST_CASE("a client whose host falls silent loses its connection") {
   socket_client rig({.transport = {.peer_timeout = std::chrono::seconds(1)}});
   rig.say(as_record(echo_call(7, {})));

@@ -98,6 +98,22 @@ TEST_CASE("calls that were given up hold a quarter of the pool at most") {
   CHECK(rig.count("memory_in_use_bytes") == 0);
 }
 
+TEST_CASE("a call that needs the memory of one that was given up goes once no other is in flight") {
+  orphan_rig rig(simulated_fabric(), std::size_t{4} << 20U);
+  const call_options large{.max_reply = std::size_t{1} << 20U};
+  rig.arguments = echo_arguments({});
+  call_record& small = rig.start_held();
+  rig.start_held(large);
+  rig.cancel_last();
+  rig.hold = false;
+  call_record& next = rig.start(rig.arguments, {.max_reply = large.max_reply, .timeout = 2s});
+  rig.settle();
+  REQUIRE(!next.done());
+  rig.answer_first();
+  CHECK(rig.finish(small).echoed(rig.arguments));
+  CHECK(rig.finish(next).echoed(rig.arguments));
+}
+
 TEST_CASE("a client still gets away from a server that has hung") {
   orphan_rig rig;
   CHECK(rig.finish(rig.start_held({.timeout = 1s})).failure == errc::timed_out);

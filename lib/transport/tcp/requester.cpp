@@ -9,6 +9,18 @@ namespace rpcrdma::detail::tcp {
 
 using surplus = wire::record_parser::surplus;
 
+constexpr std::chrono::milliseconds probation_time{500};
+
+requester::requester(channel& via, call_table& calls, sender_rules rules, std::uint32_t credits)
+    : via_(&via), calls_(&calls), rules_(rules), credits_(rules.on_probation ? 0 : credits),
+      probation_(via.loop(), [this, credits] {
+        credits_ = credits;
+        calls_->send_queued();
+      }) {
+  if (rules.on_probation)
+    probation_.set(after(via.loop().now(), probation_time));
+}
+
 // Sending.
 
 const detail::channel& requester::link() const noexcept { return *via_; }
@@ -187,6 +199,7 @@ void requester::give_up(pending_call& sent, errc why) {
 }
 
 void requester::close(const error& cause) {
+  probation_.cancel();
   calls_->detach(*this, cause);
   if (arriving_.call != nullptr)
     arriving_.call->answer = {};

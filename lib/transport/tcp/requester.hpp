@@ -20,8 +20,7 @@ class channel;
 class requester final : private call_sender {
 public:
   /// At most `credits` calls are in flight at a time.
-  requester(channel& via, call_table& calls, sender_rules rules, std::uint32_t credits) noexcept
-      : via_(&via), calls_(&calls), rules_(rules), credits_(credits) {}
+  requester(channel& via, call_table& calls, sender_rules rules, std::uint32_t credits);
 
   /// Starts taking the table's calls.
   void start() noexcept { calls_->attach(*this); }
@@ -70,7 +69,8 @@ private:
   channel* via_;
   call_table* calls_;
   sender_rules rules_;
-  std::uint32_t credits_;
+  std::uint32_t credits_; ///< 0 while it is on probation.
+  timer probation_;
   std::uint32_t in_flight_ = 0;
   intrusive_list<pending_call> sent_;
   std::uint64_t last_callback_end_ = 0; ///< In the stream.
