@@ -185,7 +185,8 @@ private:
     client_cpu_ += process_cpu_time();
     server_cpu_ += server_cpu();
     const wait_counts after = plan_->waits();
-    waits_ = {after.for_credit - before.for_credit, after.for_slot - before.for_slot};
+    waits_ = {after.for_credit - before.for_credit, after.for_slot - before.for_slot,
+              after.for_memory - before.for_memory};
     meeting_.arrive_and_wait();
   }
 
@@ -245,7 +246,10 @@ private:
     }
     sum.credit_waits = waits_.for_credit;
     sum.slot_waits = waits_.for_slot;
+    sum.memory_waits = waits_.for_memory;
     sum.calls = double(times.count());
+    if (plan_->load.rate > 0) // The last call's interval may reach beyond the round.
+      elapsed = std::max(elapsed, interval(sum.calls / plan_->load.rate));
     sum.seconds = elapsed.count();
     sum.calls_per_second = sum.calls / sum.seconds;
     sum.bytes_per_second = sum.calls_per_second * double(plan_->load.size);

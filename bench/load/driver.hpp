@@ -16,6 +16,7 @@ namespace rpcrdma::bench {
 struct wait_counts {
   double for_credit = std::numeric_limits<double>::quiet_NaN();
   double for_slot = std::numeric_limits<double>::quiet_NaN(); ///< Of an NFSv4.1 session.
+  double for_memory = std::numeric_limits<double>::quiet_NaN();
 };
 
 struct round_plan {
@@ -50,6 +51,7 @@ struct figures {
   double calls_not_sent = 0;
   double credit_waits = 0;
   double slot_waits = 0;
+  double memory_waits = 0;
 };
 
 struct round_result {

@@ -99,8 +99,7 @@ baseline::baseline(std::string path) : path_(std::move(path)) {
     const nlohmann::json document = nlohmann::json::parse(file);
     for (const nlohmann::json& object : list_in(document, "workloads"))
       heats_.push_back(heat_in(object));
-    if (document.contains("settings"))
-      nfs_version_ = document["settings"].value("nfs", "");
+    settings_ = document.value("settings", settings_);
   } catch (const nlohmann::json::exception& cause) {
     throw refusal(cause);
   } catch (const std::invalid_argument& cause) {
@@ -140,8 +139,11 @@ void baseline::apply_to(comparison& results) const {
   results.settings.emplace_back(
       "baseline", fmt::format("{}, which has {} of these {} rows", path_, matched, all));
   for (const auto& [name, value] : results.settings)
-    if (name == "nfs" && value != nfs_version_)
-      results.notes.push_back(fmt::format("The baseline was measured with NFS {}.", nfs_version_));
+    if (const auto old = settings_.find(name);
+        old != settings_.end() && old->second != value &&
+        (name == "nfs" || name == "files" || name == "transport" || name == "method"))
+      results.notes.push_back(
+          fmt::format("The baseline differs in \"{}\": {}.", name, old->second));
 }
 
 } // namespace rpcrdma::bench

@@ -5,6 +5,8 @@
 
 #include "program/results.hpp"
 
+#include <map>
+
 namespace rpcrdma::bench {
 
 class baseline {
@@ -23,7 +25,7 @@ private:
   [[nodiscard]] const heat* heat_of(const workload& load) const;
 
   std::string path_;
-  std::string nfs_version_;
+  std::map<std::string, std::string> settings_;
   std::vector<heat> heats_; ///< Their rounds have only what can decide a heat.
 };
 

@@ -76,6 +76,8 @@ presenter::presenter(const sweep_options& options) : options_(options) {
     return;
   // An older report stays until there is a new one.
   std::error_code ignored;
+  if (std::filesystem::equivalent(options.report, options.baseline, ignored))
+    throw exception(errc::bad_option, "--report would overwrite the baseline " + options.baseline);
   const bool is_new = !exists(std::filesystem::symlink_status(options.report, ignored));
   if (!std::ofstream(options.report, std::ios::app))
     throw_errno("cannot write " + options.report);

@@ -14,7 +14,8 @@ using json = nlohmann::ordered_json;
 /// What is not known, or does not apply, is NaN here and null in the JSON.
 void put_metric(json& into, const char* name, metric which, double value) {
   const bool is_count = which == &figures::calls || which == &figures::calls_not_sent ||
-                        which == &figures::credit_waits || which == &figures::slot_waits;
+                        which == &figures::credit_waits || which == &figures::slot_waits ||
+                        which == &figures::memory_waits;
   if (is_count && !std::isnan(value))
     into[name] = static_cast<std::uint64_t>(value);
   else

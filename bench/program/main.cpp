@@ -147,6 +147,13 @@ cli::action declare_nfs(CLI::App& app) {
   options->warm_up = 0.05;
   cli::add_urls(app, "URL", options->servers,
                 "A directory on each server, such as rdma://HOST/EXPORT and tcp://HOST/EXPORT")
+      ->check([](const std::string& text) {
+        return text.find('/') != std::string::npos
+                   ? ""
+                   : '"' + text +
+                         "\" is not a URL such as rdma://HOST/EXPORT (--json and --csv take no "
+                         "file)";
+      })
       ->required();
   app.add_option("--nfs-version", options->version,
                  "By default 3 if every server has it, and else 4.1")
@@ -161,7 +168,9 @@ cli::action declare_nfs(CLI::App& app) {
       ->check(cli::whole_number(1, std::uint64_t{1} << 50U).description(""))
       ->default_str("64MiB");
   app.add_option("--file", options->file,
-                 "Read this existing file, in each URL's directory, and make none")
+                 "Read this existing file, and make none. A relative path starts at each URL's "
+                 "directory, and an absolute one at the server's root")
+      ->check([](const std::string& text) { return text.empty() ? "the path is empty" : ""; })
       ->type_name("PATH")
       ->excludes("--file-size");
   app.add_flag("--random", options->client.load.random, "Read and write at random offsets");

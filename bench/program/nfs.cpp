@@ -110,6 +110,9 @@ public:
       if (has_payload(load.op))
         file_count_ = std::max(file_count_, threads_for(load));
     }
+    if (const double calls = options.client.load.rate * options.seconds; calls > 0 && calls < 10)
+      results_.notes.emplace_back("At this --rate a round has under 10 calls, so its latencies say "
+                                  "little. Raise --seconds.");
     describe_run();
   }
 
@@ -226,7 +229,8 @@ private:
   round_result race(nfs_target& target, const workload& load) {
     const cli::thread_flags& threads = options_.client.threads;
     const auto waits = [&] {
-      return wait_counts{double(context_.count("credit_waits")), double(target.server.slot_waits)};
+      return wait_counts{double(context_.count("credit_waits")), double(target.server.slot_waits),
+                         double(context_.count("memory_waits"))};
     };
     round_result result;
     target.explaining(title_of(load), [&] {
@@ -253,6 +257,9 @@ private:
                                        server.credits < server.transport.credits
                                            ? "The server, or the locked memory, allows no more."
                                            : "--credits asks for more."));
+    if (one.of(&figures::memory_waits).median > 0)
+      held.notes.push_back(one.name + ": the client's memory budget bounds the depth, not the "
+                                      "network. Raise --memory, and on rdma:// also ulimit -l.");
   }
 
   const nfs_command_options& options_;

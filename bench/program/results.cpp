@@ -236,6 +236,7 @@ std::span<const std::pair<const char*, metric>> named_metrics() {
       {"calls_not_sent", &figures::calls_not_sent},
       {"credit_waits", &figures::credit_waits},
       {"slot_waits", &figures::slot_waits},
+      {"memory_waits", &figures::memory_waits},
   });
   return all;
 }

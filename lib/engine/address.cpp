@@ -80,6 +80,8 @@ url::url(std::string_view text) {
   if (const auto slash = rest.find('/'); slash != std::string_view::npos) {
     path = rest.substr(slash);
     rest = rest.substr(0, slash);
+    if (rest.ends_with(':') && !rest.ends_with("::")) // As in mount's HOST:/PATH.
+      rest.remove_suffix(1);
   }
 
   if (rest.starts_with('[')) {

@@ -291,6 +291,30 @@ TEST_CASE("nfs says when the credits bound the depth") {
              Contains("4 credits bound the depth, not the network. The server"));
 }
 
+TEST_CASE("nfs says when its memory bounds the depth") {
+  const nfs_export served;
+  const auto got =
+      json_from(served.bench({served.rdma}, {"--op", "read", "--size", "1MiB", "--depth", "16",
+                                             "--file-size", "1MiB", "--memory", "8MiB", "--json"}));
+  CHECK_THAT(got["workloads"][0]["notes"].dump(), Contains("memory budget bounds the depth"));
+}
+
+TEST_CASE("nfs never reports more than a low --rate") {
+  const nfs_export served;
+  const auto got = json_from(served.bench({served.tcp}, {"--op", "null", "--rate", "2", "--json"}));
+  CHECK(got["workloads"][0]["contenders"][0]["calls_per_second"] <= 2);
+  CHECK_THAT(got["notes"].dump(), Contains("under 10 calls"));
+}
+
+TEST_CASE("nfs takes a URL as mount has it, and names a slip in its flags") {
+  const nfs_export served;
+  CHECK(run(served.bench({served.server.url() + ":" + served.folder.path()}, {"--op", "null"}))
+            .status == 0);
+  check_failure(served.bench({served.rdma}, {"--csv", "out.csv"}), 2, "--csv take no file");
+  check_failure(served.bench({served.rdma}, {"--file", ""}), 2, "the path is empty");
+  check_failure(served.bench({served.rdma}, {"--file-size", "1.5M"}), 2, "has a fraction");
+}
+
 TEST_CASE("nfs --baseline exits with 1 only on a loss beyond the spread") {
   const nfs_export served;
   const temporary_directory folder;
@@ -314,7 +338,9 @@ TEST_CASE("nfs --baseline exits with 1 only on a loss beyond the spread") {
   CHECK_THAT(hidden.out, Contains("in spread"));
   const outcome gain = against(1e-3, 2e-3, served.rdma);
   CHECK(gain.status == 0);
-  CHECK_THAT(gain.out, Contains("a gain"));
+  CHECK_THAT(gain.out, Contains("a gain") && Contains("differs in \"method\": 2 interleaved"));
+  check_failure(served.bench({served.rdma}, {"--baseline", old, "--report", old}), 2,
+                "would overwrite the baseline");
   CHECK_THAT(against(1, 2, served.tcp).err,
              Contains("none of this run's contenders") && !Contains("[1/1]"));
   CHECK_THAT(against(1, 2, served.rdma, "getattr").err, Contains("none of this run's workloads"));

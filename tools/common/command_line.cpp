@@ -61,6 +61,8 @@ std::string require_decimal(std::string& text) {
   const auto [unit, failure] = std::from_chars(text.data(), end, number);
   if (failure != std::errc{})
     return '"' + text + "\" is not a size, such as 4096, 4k or 1MiB";
+  if (unit != end && *unit == '.')
+    return '"' + text + "\" has a fraction: use a smaller unit, as in 1536k for 1.5M";
   text = std::to_string(number).append(unit, end);
   return {};
 }
