@@ -145,7 +145,7 @@ private:
                               .rules = {.any_layout = options_.any_layout,
                                         .reserve_credit = options_.reserve_credit,
                                         .on_probation = into.was_turned_away && slots_.size() > 1}};
-    const auto hold = [&]<class Channel>(std::shared_ptr<Channel> made) -> Channel& {
+    const auto hold = [&]<class Channel>(const std::shared_ptr<Channel>& made) -> Channel& {
       into.link = made;
       ++channel_count_;
       return *made;

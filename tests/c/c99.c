@@ -11,7 +11,7 @@
 ENDS_WITH(rpcrdma_context_options, user);
 ENDS_WITH(rpcrdma_engine_options, spin_us);
 ENDS_WITH(rpcrdma_binding_options, user);
-ENDS_WITH(rpcrdma_call_options, via);
+ENDS_WITH(rpcrdma_call_options, via); /* NOLINT(bugprone-sizeof-expression): it is a pointer */
 ENDS_WITH(rpcrdma_connection_options, peer_timeout_ms);
 ENDS_WITH(rpcrdma_connection_info, is_open);
 ENDS_WITH(rpcrdma_server_options, stall_timeout_ms);

@@ -57,6 +57,8 @@ address_returns() {
   ip address delete "$1/32" dev "$2"
   exits 1 "$BIN/rpcrdma" ping "$SERVER_URL" --count 1
   ip address add "$1/32" dev "$3"
+  # The server takes up to half a second to notice, and a client's first connection is tried once.
+  until "$BIN/rpcrdma" ping "$SERVER_URL" --count 1; do sleep 0.2; done
   start_client follower "$SERVER_URL"
   wait_for_line follower "^connection 1 on $4"
   is_answered follower 1
