@@ -182,7 +182,6 @@ private:
     slot& place = slot_of(opened);
     has_connected_ = true;
     place.last_port = opened.info().local.port();
-    place.has_given_up = false;
     place.routes.note_success();
     place.connected_at = loop_->now();
     if (options_.on_connect)

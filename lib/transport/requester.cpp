@@ -340,17 +340,16 @@ void requester::give_up(pending_call& sent, errc why) {
     return;
   }
   const error cause = given_up(why, "a reply from " + via_->info().peer.to_string());
+  calls_->take_by_xid(sent.xid, *this);
   if (sent.chunks == nullptr || may_orphan(sent, why)) {
     abandoned_.push_back({sent.xid, sent.chunks, via_->loop().now()});
     if (sent.chunks != nullptr)
       orphan(sent);
-    calls_->take_by_xid(sent.xid, *this);
     calls_->fail(sent, cause);
     return;
   }
   // Revoking is no fence: a transfer may be under way, and LOCAL_INV could race with the peer's
   // Send with Invalidate. Only the end of the connection is.
-  calls_->take_by_xid(sent.xid, *this);
   sent.failure = cause;
   sent.state = call_state::fencing;
   via_->fail({errc::closed, "a call with chunks was given up"});
