@@ -14,10 +14,9 @@
 //
 // All of it belongs to the engine's thread. Nothing is destroyed from inside its own events.
 //
-// This is the one header of the transport's insides that a program may include: `rpcrdma conform`
-// and `rpcrdma doctor` drive queue pairs themselves, to send what the transport never would. So it
-// includes public headers alone. The library includes fabric.hpp, which adds what needs the
-// engine's headers.
+// `rpcrdma conform` and `rpcrdma doctor` include this header and drive queue pairs themselves, to
+// send what the transport never would. So it includes public headers alone. The library includes
+// fabric.hpp, which adds what needs the engine's headers.
 
 #include <rpcrdma/address.hpp>
 #include <rpcrdma/buffer.hpp>

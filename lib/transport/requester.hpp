@@ -20,13 +20,15 @@
 //  6. Only when the last key is dead does `finish` read the chunks, since until then the peer could
 //     change bytes that have been checked. `call_table::complete` then runs the handler.
 //
-// A call with no chunks takes the same steps, with nothing to do in steps 3 and 5.
+// A call with no chunks has nothing to do in steps 3 and 5, so `on_reply` normally completes it at
+// once, by `call_table::complete_plainly`.
 //
 // The rule behind all of it: a handler runs only when the peer can no longer reach memory that the
-// caller can see. That is after the call's keys have been revoked, or after the queue pair has been
-// destroyed. A call that is given up need wait for neither if it has the only reference to all that
-// it exposes. Its chunks then become an *orphan*: the requester keeps their memory out of use until
-// the late reply has come and the keys are dead, or the connection ends.
+// caller can see. After the reply, revoking the keys ensures that. Before the reply it does not,
+// because a transfer may be under way, so `give_up` closes the connection: destroying the queue
+// pair ends every key and every transfer. The exception is a call that has the only reference to
+// all that it exposes. Its chunks become an *orphan*: the requester keeps their memory out of use
+// until the late reply has come and the keys are dead, or the connection ends.
 
 #include "transport/call_chunks.hpp"
 #include "transport/call_table.hpp"

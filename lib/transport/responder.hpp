@@ -6,8 +6,10 @@
 //
 // An NFS WRITE goes through it like this.
 //
-//  1. When the connection comes up, the channel posts a receive for each credit, and tells `grant`
-//     how many that is. Every reply and every RDMA_ERROR grants the peer that number (section 3.3).
+//  1. When the connection comes up, the channel works out the credits from the receives that the
+//     fabric offers, and passes them to `grant`. Every reply and every RDMA_ERROR grants the peer
+//     that number (section 3.3). On a shared receive queue a credit has no receive of its own,
+//     because the peer repeats a Send that finds none.
 //  2. A Send arrives. `on_call` opens an `exchange` in the table, and copies the inline bytes into
 //     it, so that the receive can be posted again at once. `take_offer` checks the chunk lists.
 //  3. The call waits in the `admission_queue` until its arguments and its reply have memory.
@@ -22,7 +24,8 @@
 //  7. When the Send completes, the table frees the exchange, and its memory goes to the next call.
 //
 // A call with no chunks goes from step 2 straight to the handler, and never waits. A call that
-// fails a check in steps 2 to 5 is answered with ERR_CHUNK, and the connection goes on.
+// fails a check in steps 2 to 5 is answered with ERR_CHUNK, and the connection goes on. But a
+// peer that sends a call with twice its grant unanswered loses the connection.
 
 #include "transport/admission_queue.hpp"
 #include "transport/request_table.hpp"
@@ -40,7 +43,7 @@ public:
   /// A client's responder takes no chunks (RFC 8167, section 5.3).
   responder(rdma_channel& via, std::chrono::milliseconds stall_timeout);
 
-  /// Receives are posted for this many calls.
+  /// Sets the credits that every reply grants.
   void grant(std::uint32_t credits) noexcept;
   /// A message of the call direction. `payload` is what follows the header.
   void on_call(const wire::header& header, std::span<const std::byte> payload);
