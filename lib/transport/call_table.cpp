@@ -174,40 +174,22 @@ void call_table::repeat_or_fail(intrusive_list<pending_call>& unanswered, const 
 
 // Completing.
 
-[[gnu::noinline]] void call_table::complete(pending_call& call) {
+/// The handler runs where it lies, so the entry becomes a spare only afterwards.
+void call_table::complete(pending_call& call) {
+  call.unlink();
+  call.state = call_state::finished; // Letting a buffer go can run code that cancels the call.
   if (call.failure) [[unlikely]]
     describe_failure(call);
   loop_->count(call.failure ? stat::calls_failed : stat::replies_received);
-  call.state = call_state::finished; // Letting a buffer go can run code that cancels the call.
   call.body = {};
-  run_handler(call, reply(std::move(call.answer)));
-  if (call.failure) [[unlikely]]
-    call.failure = {};
-}
-
-void call_table::complete_plainly(pending_call& call, std::span<const std::byte> whole) {
-  reply answer;
-  message_body* body = access::body(answer.body()) =
-      std::exchange(access::body(call.body), nullptr);
-  copy_message_bytes(body->storage.get(), whole.data(), whole.size());
-  if (!body->is_flat) { // After the copy, since letting a buffer go can run the application's code.
-    call.state = call_state::finished;
-    body->make_spare();
-  }
-  body->resize_flat(whole.size());
-  loop_->count(stat::replies_received);
-  run_handler(call, std::move(answer));
-}
-
-/// The handler runs where it lies, so the entry becomes a spare only afterwards.
-void call_table::run_handler(pending_call& call, reply&& answer) {
-  call.unlink();
-  call.state = call_state::finished;
   if (call.has_bounds)
     call.forget_bounds();
+  reply answer = std::move(call.answer);
   if (call.on_reply) [[likely]]
     loop_->guard([&] { call.on_reply(call.failure, std::move(answer)); });
   call.on_reply.reset();
+  if (call.failure) [[unlikely]]
+    call.failure = {};
   call.state = call_state::spare;
   call.next = std::exchange(spare_, &call);
 }

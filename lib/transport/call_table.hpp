@@ -120,9 +120,6 @@ public:
 
   /// Runs the handler now, with the call's `failure` or else its `answer`.
   void complete(pending_call& call);
-  /// The same for a reply of which `is_plain_reply` holds, to a call with no chunks. The call has
-  /// no more use for its own message, so the reply takes that over.
-  void complete_plainly(pending_call& call, std::span<const std::byte> whole);
   /// `complete` at the end of the pass: for wherever the application's code may be on the stack.
   void complete_later(pending_call& call);
   void fail(pending_call& call, const error& cause);
@@ -139,7 +136,6 @@ private:
   [[nodiscard]] std::string obstacle_to(const pending_call& queued) const;
   call_id submit_to_any(message&& call, const call_options& options, reply_handler&& on_reply);
   void enqueue(pending_call& call, bool was_offered) noexcept;
-  void run_handler(pending_call& call, reply&& answer);
   void fail_duplicate(pending_call& call);
   void describe_failure(pending_call& call);
 

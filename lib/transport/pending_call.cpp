@@ -110,6 +110,18 @@ call_shape pending_call::shape() const noexcept {
           max_reply, avoid_write_chunks};
 }
 
+void pending_call::take_plain_reply(std::span<const std::byte> whole) {
+  message_body* reused = access::body(body);
+  std::swap(access::body(answer.body()), access::body(body));
+  copy_message_bytes(reused->storage.get(), whole.data(), whole.size());
+  if (!reused
+           ->is_flat) { // After the copy, since letting a buffer go can run the application's code.
+    state = call_state::finished;
+    reused->make_spare();
+  }
+  reused->resize_flat(whole.size());
+}
+
 void pending_call::check_reply(const binding* rules) {
   const message_body& stream = body_of(answer.body());
   const auto start =

@@ -72,12 +72,15 @@ struct pending_call final : list_link<pending_call> {
   [[nodiscard]] call_shape shape() const noexcept;
 
   /// Whether this reply, which came whole, needs no more checks, and fits the storage of the call's
-  /// own message: see `call_table::complete_plainly`.
+  /// own message.
   [[nodiscard]] bool is_plain_reply(std::span<const std::byte> whole) const noexcept {
     const message_body& own = *access::body(body);
     return whole.size() <= own.capacity && own.capacity <= message_body::most_capacity_kept &&
            wire::is_plain_success(whole);
   }
+  /// Makes such a reply the `answer` of a call with no chunks. The call has no more use for its own
+  /// message, so the reply takes that over.
+  void take_plain_reply(std::span<const std::byte> whole);
   /// With all of the reply in `answer`, checks it, and has the binding put placed results back into
   /// the stream. Sets `failure` if the reply is unusable.
   void check_reply(const binding* rules);

@@ -237,7 +237,8 @@ void requester::on_reply(const wire::header& header, std::span<const std::byte> 
   return_credit(header.credits);
   if (is_plain && call->chunks == nullptr && call->is_plain_reply(payload)) [[likely]] {
     calls_->send_queued();
-    calls_->complete_plainly(*call, payload);
+    call->take_plain_reply(payload);
+    calls_->complete(*call);
     return;
   }
   if (!is_plain)

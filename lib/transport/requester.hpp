@@ -20,8 +20,8 @@
 //  6. Only when the last key is dead does `finish` read the chunks, since until then the peer could
 //     change bytes that have been checked. `call_table::complete` then runs the handler.
 //
-// A call with no chunks has nothing to do in steps 3 and 5, so `on_reply` normally completes it at
-// once, by `call_table::complete_plainly`.
+// A call with no chunks has nothing to do in steps 3 and 5, so `on_reply` normally hands it
+// straight to `call_table::complete`.
 //
 // The rule behind all of it: a handler runs only when the peer can no longer reach memory that the
 // caller can see. After the reply, revoking the keys ensures that. Before the reply it does not,

@@ -73,7 +73,8 @@ void requester::on_reply(std::span<const std::byte> record) {
   if (call->is_plain_reply(record)) [[likely]] {
     via_->note_answer();
     calls_->send_queued();
-    calls_->complete_plainly(*call, record);
+    call->take_plain_reply(record);
+    calls_->complete(*call);
   } else {
     append(call->answer.body(), record);
     finish(*call);
