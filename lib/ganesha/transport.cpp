@@ -14,10 +14,12 @@
 
 #include "ganesha/xdr_streams.hpp"
 #include "posix/socket_pair.hpp"
+#include "wire/record_marking.hpp"
 
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -246,10 +248,9 @@ void transport::send_callback(message call, std::shared_ptr<void> memory) {
 
 /// Hands a callback's reply to libntirpc, as a record (RFC 5531, section 11).
 void transport::pass_on(const reply& answer) {
-  constexpr std::uint32_t last_fragment = 0x8000'0000;
   const message& body = answer.body();
   std::vector<std::byte> record(4 + body.size());
-  wire::store32(record.data(), last_fragment | static_cast<std::uint32_t>(body.size()));
+  std::ranges::copy(wire::mark_for(body.size()), record.begin());
   body.copy_to(0, std::span(record).subspan(4));
   if (::send(socket_.get(), record.data(), record.size(), MSG_DONTWAIT | MSG_NOSIGNAL) !=
       std::ssize(record))

@@ -2,6 +2,7 @@
 #include "rpcbind/entry.hpp"
 
 #include "posix/descriptor.hpp"
+#include "wire/record_marking.hpp"
 
 #include <rpcrdma/error.hpp>
 #include <rpcrdma/message.hpp>
@@ -9,6 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <string>
@@ -20,7 +22,6 @@ namespace {
 enum class procedure : std::uint32_t { set = 1, unset = 2 };
 
 constexpr sockaddr_un local_socket{.sun_family = AF_UNIX, .sun_path = "/var/run/rpcbind.sock"};
-constexpr std::uint32_t last_fragment = 0x8000'0000;
 
 /// RFC 5665, section 5.2.3.
 std::string universal_address(const endpoint& address) {
@@ -42,7 +43,7 @@ std::vector<std::byte> record_of(procedure wanted, const entry& mapping) {
     call.append(std::as_bytes(std::span(text)));
   }
   std::vector<std::byte> record(4 + call.size());
-  wire::store32(record.data(), last_fragment | static_cast<std::uint32_t>(call.size()));
+  std::ranges::copy(wire::mark_for(call.size()), record.begin());
   call.copy_to(0, std::span(record).subspan(4));
   return record;
 }
