@@ -101,7 +101,8 @@ std::string fabric::verbs::installation_fault() {
   const auto nodes = inspect_device_nodes();
   for (const device_node& node : nodes)
     if (node.found != device_node::state::usable)
-      return node.fault() + "; \"rpcrdma doctor\" gives the command that repairs it";
+      return node.fault() +
+             "; librpcrdma's program \"rpcrdma doctor\" gives the command that repairs it";
   const auto provided = verbs_devices();
   for (const device_node& node : nodes)
     if (!node.device.empty() && std::ranges::find(provided, node.device) == provided.end())
