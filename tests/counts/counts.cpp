@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// What a steady call costs, from the public API down through the verbs driver to the point where
-// libibverbs would take over. Callgrind counts instead of timing, so a busy machine changes
-// nothing. A second run counts what the real libmlx5 adds, by posting and polling.
+// What a steady call costs, from the public API down to the point where libibverbs or the kernel
+// would take over. Callgrind counts instead of timing, so a busy machine changes nothing. A second
+// run counts what the real libmlx5 adds, by posting and polling.
 
 #include "counts/workloads/workloads.hpp"
 #include "support/catch.hpp"
@@ -94,8 +94,11 @@ cost_table count_every_workload(const std::string& device, const command& toggle
   for (const std::string& function : toggled)
     words.push_back("--toggle-collect=" + function);
   words.insert(words.end(), {STEADY_CALLS, device});
+  std::vector<std::string_view> names;
   for (const workload& each : workloads)
-    words.emplace_back(each.name);
+    if (device != "mlx5" || each.runs_on_mlx5())
+      names.push_back(each.name);
+  words.insert(words.end(), names.begin(), names.end());
   const outcome ended = run(words, std::chrono::minutes(2));
   if (ended.status == status_without_provider)
     return {};
@@ -103,9 +106,8 @@ cost_table count_every_workload(const std::string& device, const command& toggle
   REQUIRE(ended.status == 0);
 
   cost_table costs;
-  for (const workload& each : workloads)
-    costs.emplace(each.name,
-                  read_profile(fmt::format("{}.{}", folder / "profile", costs.size() + 1)));
+  for (const std::string_view name : names)
+    costs.emplace(name, read_profile(fmt::format("{}.{}", folder / "profile", costs.size() + 1)));
   return costs;
 }
 
@@ -176,7 +178,7 @@ TEST_CASE(
     return;
   }
   for (const workload& each : workloads) {
-    if (each.wasteful)
+    if (!each.runs_on_mlx5())
       continue;
     CAPTURE(each.name);
     const cost& measured = costs_in_mlx5().at(each.name);

@@ -3,7 +3,7 @@
 // Counts, never times: a call in the steady state allocates nothing and takes no lock.
 
 #include "support/process.hpp"
-#include "transport/rig.hpp"
+#include "tcp/rig.hpp"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -44,7 +44,7 @@ void* __libc_malloc(std::size_t size);
 namespace rpcrdma::test {
 
 TEST_CASE("a steady stream of calls neither allocates nor locks") {
-  fabric_case fabric = GENERATE(simulated_fabric(), fabric_case{.name = "iwarp"});
+  fabric_case fabric = GENERATE(simulated_fabric(), fabric_case{.name = "iwarp"}, on_tcp());
   const auto [item, plain] =
       GENERATE(table<std::size_t, std::size_t>({{8, 4}, {3000, 4}, {70'001, 4}, {8, 70'001}}));
   CAPTURE(fabric.name, item, plain);

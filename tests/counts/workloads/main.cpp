@@ -43,8 +43,11 @@ class steady_stream {
 public:
   steady_stream(const workload& shape, context& owner, engine& driver)
       : shape_(&shape), driver_(&driver) {
-    responder_.emplace(driver, loopback_address, shape.wasteful ? answer_wastefully : answer);
-    requester_.emplace(driver, loopback_address);
+    const std::string address = shape.socket_scheme.empty()
+                                    ? loopback_address
+                                    : std::string(shape.socket_scheme) + "://127.0.0.1:0";
+    responder_.emplace(driver, address, shape.wasteful ? answer_wastefully : answer);
+    requester_.emplace(driver, responder_->address());
     if (shape.argument_size + shape.result_size != 0)
       payload_ = owner.allocate(shape.argument_size + shape.result_size);
     if (shape.result_size != 0)

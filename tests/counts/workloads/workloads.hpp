@@ -10,6 +10,8 @@ namespace rpcrdma::test {
 /// A steady stream of calls, and what one of them costs, both ends together.
 struct workload {
   std::string_view name;
+  /// A scheme that runs on real loopback sockets, or none for `rdma://` on a mock device.
+  std::string_view socket_scheme{};
   std::size_t depth = 1;
   std::size_t argument_size = 0; ///< Goes in a Read chunk, as a WRITE's data does.
   std::size_t result_size = 0;   ///< Comes in a Write chunk, as a READ's data does.
@@ -20,6 +22,10 @@ struct workload {
   double instructions = 0;
   double atomic_instructions = 0;
   double mlx5_instructions = 0; ///< What posting and polling add, with rdma-core 44.
+
+  [[nodiscard]] constexpr bool runs_on_mlx5() const noexcept {
+    return socket_scheme.empty() && !wasteful;
+  }
 };
 
 inline constexpr std::size_t calls_per_count = 1024;
@@ -53,6 +59,13 @@ inline constexpr std::array workloads{
              .instructions = 5715,
              .atomic_instructions = 21.4,
              .mlx5_instructions = 1499},
+    workload{.name = "iwarp-64", .socket_scheme = "iwarp", .depth = 64, .instructions = 1},
+    workload{.name = "iwarp-read",
+             .socket_scheme = "iwarp",
+             .depth = 8,
+             .result_size = 8192,
+             .instructions = 1},
+    workload{.name = "tcp-64", .socket_scheme = "tcp", .depth = 64, .instructions = 1},
     workload{.name = "wasteful", .wasteful = true},
 };
 
