@@ -12,13 +12,13 @@ namespace {
 
 constexpr std::size_t default_budget = std::size_t{256} << 20U;
 
-/// These crowds run on one thread, and would cost ThreadSanitizer minutes and gigabytes.
+/// The large crowds check figures that are the same in every build. Unoptimised, they take minutes.
 bool skips_crowds() {
-#ifdef __SANITIZE_THREAD__
-  skip("ThreadSanitizer has nothing to find in a crowd on one thread");
-  return true;
-#else
+#ifdef NDEBUG
   return false;
+#else
+  skip("crowds of a thousand and more, which need an optimised build");
+  return true;
 #endif
 }
 
@@ -111,6 +111,17 @@ TEST_CASE("1,000 connections each send their whole grant at the same moment", "[
   const std::size_t made = many.call_all_at_once(patterned(300));
   CHECK((is_iwarp ? made > 8 * count : made == 64 * count));
   CHECK((many.world.network.delayed_sends() != 0) == !is_iwarp);
+}
+
+TEST_CASE("a call within the grant is not lost when it finds a shared receive queue empty",
+          "[8166-05]") {
+  constexpr std::size_t count = 80;
+  const std::size_t budget = GENERATE_COPY(default_budget, std::size_t{2} << 20U);
+  CAPTURE(budget);
+  crowd some({}, budget, count, 64);
+  REQUIRE(some.call_all_at_once({}) == count);
+  CHECK(some.call_all_at_once(patterned(300)) == 64 * count);
+  CHECK(some.world.network.delayed_sends() != 0);
 }
 
 TEST_CASE("refused connections are logged up to a limit, and then counted", "[limits]") {

@@ -37,7 +37,7 @@ struct orphan_rig : pair_rig {
 
 } // namespace
 
-TEST_CASE("giving up a call that alone sees its memory spares the others", "[fencing]") {
+TEST_CASE("giving up a call that alone sees its memory spares the others", "[fencing][8166-40]") {
   FOR_EACH_FABRIC(fabric);
   orphan_rig rig(fabric);
   call_record& other = rig.start_held();
@@ -69,7 +69,7 @@ TEST_CASE("a call that is given up before the server has read it still arrives i
   CHECK(same_bytes(flat(rig.held.front().body(), 40), rig.arguments));
 }
 
-TEST_CASE("memory that the caller can still see is fenced by closing") {
+TEST_CASE("memory that the caller can still see is fenced by closing", "[8166-40]") {
   orphan_rig rig;
   context& owner = rig.bed.client.context;
   byte_string own(100'000);
