@@ -19,7 +19,7 @@ target_link_libraries(rpcrdma_bench_nfs PUBLIC rpcrdma_bench_load nfs_client nfs
 
 # Nothing in these two is timed, and optimising them would only lengthen the build.
 add_library(rpcrdma_bench_commands STATIC
-  program/baseline.cpp program/compare.cpp program/contest.cpp program/control.cpp program/csv.cpp
+  program/baseline.cpp program/compare.cpp program/sweep.cpp program/control.cpp program/csv.cpp
   program/json.cpp program/nfs.cpp program/report.cpp program/results.cpp program/run.cpp
   program/serve.cpp program/verdict.cpp)
 target_link_libraries(rpcrdma_bench_commands PUBLIC rpcrdma_bench_nfs

@@ -48,10 +48,11 @@ workload workload_in(const nlohmann::json& object) {
   return load;
 }
 
-heat heat_in(const nlohmann::json& object) {
-  heat old{workload_in(object)};
+workload_result result_in(const nlohmann::json& object) {
+  workload_result old{workload_in(object)};
   for (const nlohmann::json& entry : list_in(object, "contenders")) {
-    standing& each = old.standings.emplace_back(standing{entry.at("name").get<std::string>()});
+    contender_result& each =
+        old.contenders.emplace_back(contender_result{entry.at("name").get<std::string>()});
     for (const nlohmann::json& round : list_in(entry, "rounds"))
       each.rounds.push_back({.calls_per_second = round.at("calls_per_second").get<double>(),
                              .p50_us = round.at("p50_us").get<double>()});
@@ -63,23 +64,25 @@ heat heat_in(const nlohmann::json& object) {
 
 std::string_view scheme_in(std::string_view name) { return name.substr(0, name.find("://")); }
 
-const standing* named_in(const heat& one, const std::string& name) {
-  const auto found = std::ranges::find(one.standings, name, &standing::name);
-  return found == one.standings.end() ? nullptr : &*found;
+const contender_result* named_in(const workload_result& one, const std::string& name) {
+  const auto found = std::ranges::find(one.contenders, name, &contender_result::name);
+  return found == one.contenders.end() ? nullptr : &*found;
 }
 
-/// The only standing of `one` with this scheme whose name is not in `other`.
-const standing* only_unmatched(const heat& one, const heat& other, std::string_view scheme) {
-  const standing* found = nullptr;
-  for (const standing& each : one.standings)
+/// The only contender of `one` with this scheme whose name is not in `other`.
+const contender_result* only_unmatched(const workload_result& one, const workload_result& other,
+                                       std::string_view scheme) {
+  const contender_result* found = nullptr;
+  for (const contender_result& each : one.contenders)
     if (scheme_in(each.name) == scheme && named_in(other, each.name) == nullptr &&
         std::exchange(found, &each) != nullptr)
       return nullptr;
   return found;
 }
 
-const standing* counterpart_of(const standing& each, const heat& now, const heat& old) {
-  if (const standing* same = named_in(old, each.name))
+const contender_result* counterpart_of(const contender_result& each, const workload_result& now,
+                                       const workload_result& old) {
+  if (const contender_result* same = named_in(old, each.name))
     return same;
   const std::string_view scheme = scheme_in(each.name);
   return only_unmatched(now, old, scheme) == &each ? only_unmatched(old, now, scheme) : nullptr;
@@ -98,7 +101,7 @@ baseline::baseline(std::string path) : path_(std::move(path)) {
   try {
     const nlohmann::json document = nlohmann::json::parse(file);
     for (const nlohmann::json& object : list_in(document, "workloads"))
-      heats_.push_back(heat_in(object));
+      results_.push_back(result_in(object));
     settings_ = document.value("settings", settings_);
   } catch (const nlohmann::json::exception& cause) {
     throw refusal(cause);
@@ -107,27 +110,28 @@ baseline::baseline(std::string path) : path_(std::move(path)) {
   }
 }
 
-const heat* baseline::heat_of(const workload& load) const {
-  const auto found = std::ranges::find(heats_, load, &heat::load);
-  return found == heats_.end() ? nullptr : &*found;
+const workload_result* baseline::result_of(const workload& load) const {
+  const auto found = std::ranges::find(results_, load, &workload_result::load);
+  return found == results_.end() ? nullptr : &*found;
 }
 
 void baseline::require_any_of(const std::vector<workload>& loads) const {
   if (std::ranges::none_of(loads,
-                           [this](const workload& load) { return heat_of(load) != nullptr; }))
+                           [this](const workload& load) { return result_of(load) != nullptr; }))
     throw std::runtime_error(fmt::format(
         "the baseline {} has none of this run's workloads: its first is \"{}\", {} --check", path_,
-        title_of(heats_.front().load), heats_.front().load.check ? "with" : "without"));
+        title_of(results_.front().load), results_.front().load.check ? "with" : "without"));
 }
 
 void baseline::apply_to(comparison& results) const {
   std::size_t matched = 0;
   std::size_t all = 0;
-  for (heat& now : results.heats) {
-    const heat* old = heat_of(now.load);
-    all += now.standings.size();
-    for (standing& each : now.standings)
-      if (const standing* before = old != nullptr ? counterpart_of(each, now, *old) : nullptr) {
+  for (workload_result& now : results.workloads) {
+    const workload_result* old = result_of(now.load);
+    all += now.contenders.size();
+    for (contender_result& each : now.contenders)
+      if (const contender_result* before =
+              old != nullptr ? counterpart_of(each, now, *old) : nullptr) {
         each.baseline = before->of(now.decider());
         ++matched;
       }
@@ -135,7 +139,7 @@ void baseline::apply_to(comparison& results) const {
   if (matched == 0)
     throw std::runtime_error(
         fmt::format("the baseline {} has none of this run's contenders: its first is \"{}\"", path_,
-                    heats_.front().standings.front().name));
+                    results_.front().contenders.front().name));
   results.settings.emplace_back(
       "baseline", fmt::format("{}, which has {} of these {} rows", path_, matched, all));
   for (const auto& [name, value] : results.settings)

@@ -14,7 +14,7 @@ public:
   /// Throws unless the file holds the results of `compare` or `nfs`.
   explicit baseline(std::string path);
 
-  /// Gives each standing of the same workload and contender its `baseline`. A server that is not
+  /// Gives each result for the same workload and contender its `baseline`. A server that is not
   /// found by its URL is found by its scheme, if only one is left with that. Throws if none is
   /// found.
   void apply_to(comparison& results) const;
@@ -22,11 +22,11 @@ public:
   void require_any_of(const std::vector<workload>& loads) const;
 
 private:
-  [[nodiscard]] const heat* heat_of(const workload& load) const;
+  [[nodiscard]] const workload_result* result_of(const workload& load) const;
 
   std::string path_;
   std::map<std::string, std::string> settings_;
-  std::vector<heat> heats_; ///< Their rounds have only what can decide a heat.
+  std::vector<workload_result> results_; ///< Their rounds have only what can decide a workload.
 };
 
 } // namespace rpcrdma::bench

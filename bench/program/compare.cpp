@@ -2,8 +2,8 @@
 #include "common/console.hpp"
 #include "load/host.hpp"
 #include "program/commands.hpp"
-#include "program/contest.hpp"
 #include "program/control.hpp"
+#include "program/sweep.hpp"
 
 #include <fmt/format.h>
 
@@ -14,16 +14,16 @@ namespace rpcrdma::bench {
 namespace {
 
 /// A contender with all of its settings.
-struct entrant {
+struct configured_contender {
   std::string name;
   setup client;
   unsigned server_threads = 1;
   std::string detail{};
 };
 
-class referee {
+class comparison_run {
 public:
-  explicit referee(const compare_options& options)
+  explicit comparison_run(const compare_options& options)
       : options_(&options), control_(options.client.address, options.client.transport),
         registrations_(wants("library") ? find_registrations() : std::vector<registration>()) {
     const cli::thread_flags& threads = options.client.threads;
@@ -40,10 +40,10 @@ public:
                                options.client.load.check ? "" : "not ")}};
   }
 
-  comparison judge(const std::vector<workload>& loads) && {
+  comparison measure_all(const std::vector<workload>& loads) && {
     for (const workload& load : loads) {
-      progress_.begin(results_.heats.size() + 1, loads.size(), load);
-      results_.heats.push_back(hold_heat(load));
+      progress_.begin(results_.workloads.size() + 1, loads.size(), load);
+      results_.workloads.push_back(measure(load));
     }
     return std::move(results_);
   }
@@ -80,7 +80,7 @@ private:
     return {registration::window, registration::region};
   }
 
-  round_result race(const entrant& one) {
+  round_result measure_round(const configured_contender& one) {
     setup server = one.client;
     server.threads.threads = one.server_threads;
     setup client = one.client;
@@ -92,9 +92,9 @@ private:
                      make_requesters(client));
   }
 
-  [[nodiscard]] entrant enter(std::string name, contender kind, const workload& load,
-                              bool spins) const {
-    entrant one{std::move(name), options_->client};
+  [[nodiscard]] configured_contender configure(std::string name, contender kind,
+                                               const workload& load, bool spins) const {
+    configured_contender one{std::move(name), options_->client};
     one.client.kind = kind;
     one.client.load = load;
     one.client.threads.poll = spins;
@@ -103,11 +103,11 @@ private:
     return one;
   }
 
-  [[nodiscard]] entrant enter_tirpc(workload load, unsigned connections,
-                                    unsigned server_threads) const {
+  [[nodiscard]] configured_contender enter_tirpc(workload load, unsigned connections,
+                                                 unsigned server_threads) const {
     load.depth = 1;
     load.connections = connections;
-    entrant one = enter("libtirpc, one connection", contender::tirpc, load, false);
+    configured_contender one = configure("libtirpc, one connection", contender::tirpc, load, false);
     one.client.threads.threads = connections;
     one.server_threads = server_threads;
     return one;
@@ -115,9 +115,9 @@ private:
 
   /// Tries libtirpc with up to as many connections as the others have calls in flight, served by a
   /// few threads and by one each. Twice, since a neighbour can spoil a short trial.
-  entrant best_tirpc(workload load) {
+  configured_contender best_tirpc(workload load) {
     const double rate = std::exchange(load.rate, 0);
-    std::vector<std::pair<entrant, double>> trials{{enter_tirpc(load, 1, 1), 0}};
+    std::vector<std::pair<configured_contender, double>> trials{{enter_tirpc(load, 1, 1), 0}};
     for (unsigned count = std::min(load.depth * load.connections, max_threads); count > 1;
          count /= 4) {
       const unsigned few = std::min(options_->client.threads.threads, count);
@@ -127,8 +127,10 @@ private:
     }
     for (int attempt = 0; attempt < 2; ++attempt)
       for (auto& [one, score] : trials)
-        score = std::max(score, race(one).measured.calls_per_second);
-    entrant best = std::ranges::max_element(trials, {}, &std::pair<entrant, double>::second)->first;
+        score = std::max(score, measure_round(one).measured.calls_per_second);
+    configured_contender best =
+        std::ranges::max_element(trials, {}, &std::pair<configured_contender, double>::second)
+            ->first;
     best.name = "libtirpc, at its best";
     best.client.load.rate = rate;
     best.detail = fmt::format("connections and client threads {}, server threads {}",
@@ -136,8 +138,8 @@ private:
     return best;
   }
 
-  std::vector<entrant> entrants_for(const workload& load) {
-    std::vector<entrant> field;
+  std::vector<configured_contender> contenders_for(const workload& load) {
+    std::vector<configured_contender> chosen;
     for (const bool spins : {true, false}) {
       if (spins ? options_->sleep_only : options_->client.threads.poll)
         continue;
@@ -146,36 +148,37 @@ private:
         const std::string name = mode == registration::automatic
                                      ? "librpcrdma"
                                      : fmt::format("librpcrdma {}", rpcrdma::to_string(mode));
-        field.push_back(enter(name + ", " + waiting, contender::library, load, spins));
-        field.back().client.transport.connection.registration = mode;
+        chosen.push_back(configure(name + ", " + waiting, contender::library, load, spins));
+        chosen.back().client.transport.connection.registration = mode;
       }
       if (wants("library-tcp") && options_->client.address.scheme != scheme::tcp)
-        field.push_back(enter(fmt::format("librpcrdma on TCP, {}", waiting), contender::library_tcp,
-                              load, spins));
+        chosen.push_back(configure(fmt::format("librpcrdma on TCP, {}", waiting),
+                                   contender::library_tcp, load, spins));
       if (wants("pipelined"))
-        field.push_back(
-            enter(fmt::format("pipelined TCP, {}", waiting), contender::pipelined, load, spins));
+        chosen.push_back(configure(fmt::format("pipelined TCP, {}", waiting), contender::pipelined,
+                                   load, spins));
     }
     if (wants("tirpc"))
-      field.push_back(enter_tirpc(load, 1, 1));
+      chosen.push_back(enter_tirpc(load, 1, 1));
     if (wants("tirpc") && load.depth * load.connections > 1)
-      field.push_back(best_tirpc(load));
+      chosen.push_back(best_tirpc(load));
     if (wants("bare") && options_->client.address.scheme == scheme::rdma)
-      field.push_back(enter("raw verbs, spinning", contender::bare_verbs, load, true));
+      chosen.push_back(configure("raw verbs, spinning", contender::bare_verbs, load, true));
     else if (const bool spins = !options_->sleep_only; wants("bare"))
-      field.push_back(enter(spins ? "bare socket, spinning" : "bare socket, sleeping",
-                            contender::bare_socket, load, spins));
-    return field;
+      chosen.push_back(configure(spins ? "bare socket, spinning" : "bare socket, sleeping",
+                                 contender::bare_socket, load, spins));
+    return chosen;
   }
 
-  heat hold_heat(const workload& load) {
-    const std::vector<entrant> field = entrants_for(load);
-    heat held{load};
-    for (const entrant& one : field)
-      held.standings.push_back({one.name, one.client.kind, one.client.threads.poll, one.detail});
-    interleave(held, options_->rounds, progress_,
-               [&](std::size_t index) { return race(field[index]); });
-    return held;
+  workload_result measure(const workload& load) {
+    const std::vector<configured_contender> chosen = contenders_for(load);
+    workload_result outcome{load};
+    for (const configured_contender& one : chosen)
+      outcome.contenders.push_back(
+          {one.name, one.client.kind, one.client.threads.poll, one.detail});
+    interleave(outcome, options_->rounds, progress_,
+               [&](std::size_t index) { return measure_round(chosen[index]); });
+    return outcome;
   }
 
   const compare_options* options_;
@@ -211,7 +214,7 @@ int compare(compare_options options) {
   std::optional<child_server> local;
   if (address.host.empty())
     address = local.emplace(local_server_for(options.client)).address();
-  comparison results = referee(options).judge(loads);
+  comparison results = comparison_run(options).measure_all(loads);
   return output.show(std::move(results));
 }
 

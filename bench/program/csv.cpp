@@ -32,9 +32,9 @@ std::string to_csv(const comparison& results) {
   text +=
       ",lowest_calls_per_second,highest_calls_per_second,baseline_speedup,software_rdma,verdict\n";
 
-  for (const heat& one : results.heats) {
+  for (const workload_result& one : results.workloads) {
     const workload& load = one.load;
-    for (const standing& each : one.standings) {
+    for (const contender_result& each : one.contenders) {
       text += fmt::format("{},{},{},{},{},{},{},{},{},{}", to_string(load.op), load.size,
                           load.depth, load.connections, number_field(load.rate), load.check,
                           load.random, load.stable,

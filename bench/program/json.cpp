@@ -34,7 +34,7 @@ json json_of(const figures& round) {
   return object;
 }
 
-json json_of(const heat& one, const standing& each) {
+json json_of(const workload_result& one, const contender_result& each) {
   json object{{"name", each.name}, {"spinning", each.spins}, {"detail", each.detail}};
   for (const auto& [name, which] : named_metrics())
     put_metric(object, name, which, each.of(which).median);
@@ -46,7 +46,7 @@ json json_of(const heat& one, const standing& each) {
   return object;
 }
 
-void put_server_fields(json& into, const heat& one) {
+void put_server_fields(json& into, const workload_result& one) {
   const verdict judged = verdict_on(one);
   into["tcp_wins"] = judged.tcp_wins;
   into["random"] = one.load.random;
@@ -85,12 +85,12 @@ std::string to_json(const comparison& results) {
                                 {"read", sent.read},
                                 {"write", sent.write},
                                 {"commit", sent.commit}};
-  for (const heat& one : results.heats) {
+  for (const workload_result& one : results.workloads) {
     json object = json_of(one.load);
     object["tcp_wins"] = !one.tcp_winners().empty();
     if (one.is_of_servers())
       put_server_fields(object, one);
-    for (const standing& each : one.standings)
+    for (const contender_result& each : one.contenders)
       object["contenders"].push_back(json_of(one, each));
     document["workloads"].push_back(std::move(object));
   }

@@ -5,7 +5,7 @@
 #include "common/nfs/transfer_size.hpp"
 #include "load/host.hpp"
 #include "nfs/requester.hpp"
-#include "program/contest.hpp"
+#include "program/sweep.hpp"
 
 #include <fmt/format.h>
 
@@ -87,17 +87,17 @@ target_list find_targets(context& owner, const nfs_command_options& options) {
   }
 }
 
-class nfs_referee {
+class nfs_run {
 public:
-  explicit nfs_referee(const nfs_command_options& options)
+  explicit nfs_run(const nfs_command_options& options)
       : options_(options), context_(options.client.transport.context),
         targets_(find_targets(context_, options)) {
     for (const auto& target : targets_) {
       const url& address = target->server.address;
       std::string name = address.to_string();
-      for (int count = 2; std::ranges::count(field_, name, &standing::name) != 0; ++count)
+      for (int count = 2; std::ranges::count(servers_, name, &contender_result::name) != 0; ++count)
         name = fmt::format("{} ({})", address.to_string(), count);
-      field_.push_back(
+      servers_.push_back(
           {.name = name, .spins = options.client.threads.poll, .transport = address.scheme});
       results_.software_rdma = results_.software_rdma || is_software_device(target->device);
       if (!target->note.empty())
@@ -106,7 +106,7 @@ public:
     for (const workload& load : workloads_of(options))
       add_once(loads_, fitted(load));
     for (const workload& load : loads_) {
-      results_.heats.push_back({load, field_});
+      results_.workloads.push_back({load, servers_});
       if (has_payload(load.op))
         file_count_ = std::max(file_count_, threads_for(load));
     }
@@ -119,16 +119,16 @@ public:
   [[nodiscard]] const std::vector<workload>& loads() const noexcept { return loads_; }
   [[nodiscard]] const comparison& results() const noexcept { return results_; }
 
-  void judge() {
+  void measure_all() {
     nfs3::catch_interruptions();
     provide_files();
     progress_line progress;
-    for (std::size_t number = 0; heat & held : results_.heats) {
-      progress.begin(++number, results_.heats.size(), held.load);
-      interleave(held, options_.rounds, progress,
-                 [&](std::size_t index) { return race(*targets_[index], held.load); });
+    for (std::size_t number = 0; workload_result & outcome : results_.workloads) {
+      progress.begin(++number, results_.workloads.size(), outcome.load);
+      interleave(outcome, options_.rounds, progress,
+                 [&](std::size_t index) { return measure_round(*targets_[index], outcome.load); });
       for (std::size_t index = 0; index < targets_.size(); ++index)
-        note_bounds(held, held.standings[index], targets_[index]->server);
+        note_bounds(outcome, outcome.contenders[index], targets_[index]->server);
     }
   }
 
@@ -137,7 +137,7 @@ public:
     bool is_clean = true;
     for (std::size_t index = 0; index < targets_.size(); ++index) {
       is_clean = targets_[index]->remove_files() && is_clean;
-      results_.totals.emplace_back(field_[index].name, targets_[index]->server.totals);
+      results_.totals.emplace_back(servers_[index].name, targets_[index]->server.totals);
     }
     return is_clean;
   }
@@ -193,7 +193,7 @@ private:
     for (std::size_t index = 0; index < targets_.size(); ++index)
       results_.settings.emplace_back(
           fmt::format("server {}", index + 1),
-          fmt::format("{}, by {}", field_[index].name, targets_[index]->device));
+          fmt::format("{}, by {}", servers_[index].name, targets_[index]->device));
     results_.settings.emplace_back("nfs", targets_.front()->server.version == 3 ? "3" : "4.1");
     if (!options_.file.empty())
       results_.settings.emplace_back(
@@ -226,7 +226,7 @@ private:
     }
   }
 
-  round_result race(nfs_target& target, const workload& load) {
+  round_result measure_round(nfs_target& target, const workload& load) {
     const cli::thread_flags& threads = options_.client.threads;
     const auto waits = [&] {
       return wait_counts{double(context_.count("credit_waits")), double(target.server.slot_waits),
@@ -246,26 +246,27 @@ private:
     return result;
   }
 
-  static void note_bounds(heat& held, const standing& one, const nfs_server& server) {
+  static void note_bounds(workload_result& outcome, const contender_result& one,
+                          const nfs_server& server) {
     if (one.of(&figures::slot_waits).median > 0)
-      held.notes.push_back(
+      outcome.notes.push_back(
           fmt::format("{}: the server's {} session slots bound the depth, not the network.",
                       one.name, server.slots.load()));
     if (one.of(&figures::credit_waits).median > 0)
-      held.notes.push_back(fmt::format("{}: {} credits bound the depth, not the network. {}",
-                                       one.name, server.credits.load(),
-                                       server.credits < server.transport.credits
-                                           ? "The server, or the locked memory, allows no more."
-                                           : "--credits asks for more."));
+      outcome.notes.push_back(fmt::format("{}: {} credits bound the depth, not the network. {}",
+                                          one.name, server.credits.load(),
+                                          server.credits < server.transport.credits
+                                              ? "The server, or the locked memory, allows no more."
+                                              : "--credits asks for more."));
     if (one.of(&figures::memory_waits).median > 0)
-      held.notes.push_back(one.name + ": the client's memory budget bounds the depth, not the "
-                                      "network. Raise --memory, and on rdma:// also ulimit -l.");
+      outcome.notes.push_back(one.name + ": the client's memory budget bounds the depth, not the "
+                                         "network. Raise --memory, and on rdma:// also ulimit -l.");
   }
 
   const nfs_command_options& options_;
   context context_;
   target_list targets_;
-  std::vector<standing> field_; ///< One for each target, with no rounds.
+  std::vector<contender_result> servers_; ///< One for each target, with no rounds.
   std::vector<workload> loads_;
   unsigned file_count_ = 0;
   comparison results_;
@@ -276,12 +277,12 @@ private:
 int measure_nfs(nfs_command_options options) {
   settle(options);
   const presenter output(options);
-  nfs_referee referee(options);
-  output.expect(referee.loads());
-  output.expect(referee.results());
-  referee.judge();
-  const bool is_clean = referee.clean_up();
-  return std::max(output.show(referee.results()), is_clean ? 0 : 1);
+  nfs_run comparison_run(options);
+  output.expect(comparison_run.loads());
+  output.expect(comparison_run.results());
+  comparison_run.measure_all();
+  const bool is_clean = comparison_run.clean_up();
+  return std::max(output.show(comparison_run.results()), is_clean ? 0 : 1);
 }
 
 } // namespace rpcrdma::bench

@@ -61,7 +61,7 @@ std::string_view server_colour(std::size_t index) {
 }
 
 /// Workloads that differ along one axis, by their place on it.
-using series = std::map<double, const heat*>;
+using series = std::map<double, const workload_result*>;
 
 /// The steps of 1, 2 and 5 that just span a range. None if the range is empty.
 std::vector<double> ticks_over(double low, double high) {
@@ -84,8 +84,8 @@ public:
     double low = HUGE_VAL;
     double high = 0;
     for (const auto& [x, one] : points)
-      for (const standing& each : one->standings) {
-        if (std::ranges::find(lines_, each.name, &standing::name) == lines_.end())
+      for (const contender_result& each : one->contenders) {
+        if (std::ranges::find(lines_, each.name, &contender_result::name) == lines_.end())
           lines_.push_back(&each);
         if (const spread values = each.of(which); values.low > 0) {
           low = std::min(low, values.low);
@@ -120,7 +120,7 @@ public:
 private:
   /// A colour is a server, or a contender in all its ways of waiting. Dashes mean that a contender
   /// sleeps.
-  static std::string_view colour_of(const standing& line, std::size_t index) {
+  static std::string_view colour_of(const contender_result& line, std::size_t index) {
     if (line.transport)
       return server_colour(index);
     if (line.kind == contender::library)
@@ -133,12 +133,12 @@ private:
   }
 
   [[nodiscard]] std::string draw_line(std::size_t index) const {
-    const standing& line = *lines_[index];
+    const contender_result& line = *lines_[index];
     std::string corners;
     std::string marks;
     for (const auto& [x, one] : *points_) {
-      const auto found = std::ranges::find(one->standings, line.name, &standing::name);
-      const spread values = found == one->standings.end() ? spread{} : found->of(which_);
+      const auto found = std::ranges::find(one->contenders, line.name, &contender_result::name);
+      const spread values = found == one->contenders.end() ? spread{} : found->of(which_);
       if (!(values.low > 0))
         continue;
       corners += fmt::format("{:.1f},{:.1f} ", x_of(x), y_of(values.median));
@@ -173,7 +173,7 @@ private:
 
   const series* points_;
   metric which_;
-  std::vector<const standing*> lines_;
+  std::vector<const contender_result*> lines_;
   std::vector<double> ticks_;
 };
 
@@ -204,7 +204,7 @@ std::string series_title(const workload& load, std::string_view axis) {
 std::string charts_along(const comparison& results, const chart_axis& axis) {
   std::vector<std::string> titles;
   std::map<std::string, series> groups;
-  for (const heat& one : results.heats) {
+  for (const workload_result& one : results.workloads) {
     const std::string title = series_title(one.load, axis.name);
     series& points = groups[title];
     if (points.emplace(axis.place(one.load), &one).second && points.size() == 2)
@@ -228,7 +228,7 @@ std::string charts_along(const comparison& results, const chart_axis& axis) {
                      axis.name, html);
 }
 
-std::string html_table(const heat& one) {
+std::string html_table(const workload_result& one) {
   std::string html =
       fmt::format("<h3>{}</h3>\n<div class=scroll><table class=figures>\n", title_of(one.load));
   for (const char* tag = "th"; const auto& row : cells_of(one)) {
@@ -249,16 +249,16 @@ std::string html_table(const heat& one) {
 std::string_view page_title(const comparison& results) {
   if (!results.is_of_servers())
     return "RDMA against TCP";
-  const heat& one = results.heats.front();
-  const auto on_tcp = std::ranges::count(one.standings, scheme::tcp, &standing::transport);
-  if (on_tcp == std::ssize(one.standings))
+  const workload_result& one = results.workloads.front();
+  const auto on_tcp = std::ranges::count(one.contenders, scheme::tcp, &contender_result::transport);
+  if (on_tcp == std::ssize(one.contenders))
     return "NFS on TCP";
   return on_tcp == 0 ? "NFS on RDMA" : "NFS on RDMA against TCP";
 }
 
 std::string where_tcp_wins(const comparison& results) {
   std::string wins;
-  for (const heat& one : results.heats)
+  for (const workload_result& one : results.workloads)
     if (const std::string winners = one.tcp_winners(); !winners.empty())
       wins += fmt::format("<li><b>{}:</b> {}.</li>\n", title_of(one.load), escaped(winners));
   return "<h2>Where TCP wins</h2>\n" +
@@ -270,14 +270,14 @@ std::string bar_of(std::size_t index, const std::string& width) {
                      server_colour(index));
 }
 
-/// A bar for each server, as long as it is fast by the figure that decides the heat.
-std::string bars_of(const heat& one) {
-  const auto speed = [&one](const standing& each) {
+/// A bar for each server, as long as it is fast by the figure that decides the workload.
+std::string bars_of(const workload_result& one) {
+  const auto speed = [&one](const contender_result& each) {
     return one.speedup(each.of(one.decider()).median, 1);
   };
-  const double fastest = speed(*std::ranges::max_element(one.standings, {}, speed));
+  const double fastest = speed(*std::ranges::max_element(one.contenders, {}, speed));
   std::string html;
-  for (std::size_t index = 0; const standing& each : one.standings) {
+  for (std::size_t index = 0; const contender_result& each : one.contenders) {
     const std::string label =
         (one.is_about_latency() ? "p50 " : "") + speed_text(one, each.of(one.decider()).median);
     html += fmt::format("<div>{}{}</div>",
@@ -287,13 +287,13 @@ std::string bars_of(const heat& one) {
 }
 
 std::string summary_of_servers(const comparison& results) {
-  const std::vector<standing>& servers = results.heats.front().standings;
+  const std::vector<contender_result>& servers = results.workloads.front().contenders;
   std::string html = fmt::format("<h2>{}</h2>\n<p>", servers.size() > 1 ? "Verdicts" : "Summary");
-  for (std::size_t index = 0; const standing& each : servers)
+  for (std::size_t index = 0; const contender_result& each : servers)
     html +=
         fmt::format("<span class=key>{}{}</span> ", bar_of(index++, "11px"), escaped(each.name));
   html += "A longer bar is faster.</p>\n<div class=scroll><table class=verdicts>\n";
-  for (const heat& one : results.heats) {
+  for (const workload_result& one : results.workloads) {
     html += fmt::format("<tr><th>{}</th><td class=bars>{}</td><td>{}", title_of(one.load),
                         bars_of(one), escaped(verdict_on(one).text));
     for (const std::string& note : one.notes)
@@ -323,7 +323,7 @@ std::string to_html(const comparison& results) {
   std::string legend = results.legend();
   std::ranges::replace(legend, '\n', ' ');
   html += fmt::format("<h2>All figures</h2>\n<p>{}</p>\n", escaped(legend));
-  for (const heat& one : results.heats)
+  for (const workload_result& one : results.workloads)
     html += html_table(one);
   return html + "</body></html>\n";
 }

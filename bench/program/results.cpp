@@ -25,7 +25,8 @@ constexpr const char* servers_legend =
     "process's alone. Speed goes by p50 with one call in flight or at a fixed rate, else by "
     "calls/s.";
 
-double speed_ratio(const heat& one, const standing& first, const standing& second) {
+double speed_ratio(const workload_result& one, const contender_result& first,
+                   const contender_result& second) {
   std::vector<double> ratios;
   ratios.reserve(first.rounds.size());
   for (std::size_t round = 0; round < first.rounds.size(); ++round) {
@@ -69,7 +70,7 @@ spread spread_of(std::vector<double> values) {
           values.back()};
 }
 
-spread standing::of(metric which) const {
+spread contender_result::of(metric which) const {
   std::vector<double> values;
   values.reserve(rounds.size());
   for (const figures& round : rounds)
@@ -77,29 +78,29 @@ spread standing::of(metric which) const {
   return spread_of(std::move(values));
 }
 
-bool heat::is_about_latency() const noexcept {
+bool workload_result::is_about_latency() const noexcept {
   return load.rate > 0 || load.depth * load.connections == 1;
 }
 
-metric heat::decider() const noexcept {
+metric workload_result::decider() const noexcept {
   return is_about_latency() ? &figures::p50_us : &figures::calls_per_second;
 }
 
-double heat::speedup(double value, double other) const noexcept {
+double workload_result::speedup(double value, double other) const noexcept {
   return is_about_latency() ? other / value : value / other;
 }
 
-std::optional<change> heat::change_of(const standing& one) const {
+std::optional<change> workload_result::change_of(const contender_result& one) const {
   if (!one.baseline)
     return std::nullopt;
   const spread now = one.of(decider());
   return change{speedup(now.median, one.baseline->median), !now.overlaps(*one.baseline)};
 }
 
-double heat::library_against(const standing& other) const {
+double workload_result::library_against(const contender_result& other) const {
   double alike = std::numeric_limits<double>::quiet_NaN();
   double any = alike;
-  for (const standing& ours : standings) {
+  for (const contender_result& ours : contenders) {
     if (ours.kind != contender::library || other.kind == contender::library)
       continue;
     const double ratio = speed_ratio(*this, ours, other);
@@ -110,9 +111,9 @@ double heat::library_against(const standing& other) const {
   return std::isnan(alike) ? any : alike;
 }
 
-std::string heat::tcp_winners() const {
+std::string workload_result::tcp_winners() const {
   std::vector<std::string> winners;
-  for (const standing& other : standings) {
+  for (const contender_result& other : contenders) {
     const double ratio = library_against(other);
     const bool is_bare =
         other.kind == contender::bare_socket || other.kind == contender::bare_verbs;
@@ -146,7 +147,7 @@ std::string time_text(double microseconds) {
                                : number_text(microseconds) + " us";
 }
 
-std::string speed_text(const heat& one, double value) {
+std::string speed_text(const workload_result& one, double value) {
   if (one.is_about_latency())
     return time_text(value);
   if (one.load.size == 0)
@@ -174,10 +175,10 @@ std::string title_of(const workload& load) {
   return title;
 }
 
-cells cells_of(const heat& one) {
+cells cells_of(const workload_result& one) {
   const bool of_servers = one.is_of_servers();
   const bool has_baseline = std::ranges::any_of(
-      one.standings, [](const standing& each) { return each.baseline.has_value(); });
+      one.contenders, [](const contender_result& each) { return each.baseline.has_value(); });
   cells table{{of_servers ? "server" : "contender", "calls/s", "spread", "bytes/s", "p50 us",
                "p99 us", "p99.9 us", "CPU us/call", "CPU s/GiB"}};
   if (!of_servers)
@@ -186,7 +187,7 @@ cells cells_of(const heat& one) {
     table.front().emplace_back("not sent");
   if (has_baseline)
     table.front().emplace_back("since baseline");
-  for (const standing& each : one.standings) {
+  for (const contender_result& each : one.contenders) {
     const auto median = [&each](metric which) { return number_text(each.of(which).median); };
     const auto cpu = [&](metric client, metric server) {
       return of_servers ? median(client) : median(client) + "+" + median(server);
@@ -210,9 +211,9 @@ cells cells_of(const heat& one) {
   return table;
 }
 
-std::vector<std::string> remarks_on(const heat& one) {
+std::vector<std::string> remarks_on(const workload_result& one) {
   std::vector<std::string> remarks;
-  for (const standing& each : one.standings)
+  for (const contender_result& each : one.contenders)
     if (each.kind == contender::tirpc && !each.detail.empty())
       remarks.push_back(fmt::format("{}: {}.", each.name, each.detail));
   remarks.insert(remarks.end(), one.notes.begin(), one.notes.end());
@@ -254,7 +255,7 @@ std::string to_text(const comparison& results) {
     text += fmt::format("{}\n", software_notice);
   for (const std::string& note : results.notes)
     text += cli::printable(note) + '\n';
-  for (const heat& one : results.heats) {
+  for (const workload_result& one : results.workloads) {
     text += fmt::format("\n{}\n{}", title_of(one.load), aligned(cells_of(one)));
     for (const std::string& remark : remarks_on(one))
       text += fmt::format("  {}\n", cli::printable(remark));

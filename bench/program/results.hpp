@@ -29,14 +29,14 @@ struct spread {
 spread spread_of(std::vector<double> values);
 
 /// One contender, on one workload.
-struct standing {
+struct contender_result {
   std::string name;
   contender kind = contender::library;
   bool spins = false;
   std::string detail{};
   std::vector<figures> rounds{};
   std::optional<scheme> transport{}; ///< Only a real NFS server has one. Its name is its URL.
-  std::optional<spread> baseline{};  ///< The heat's `decider` in an earlier run.
+  std::optional<spread> baseline{};  ///< The workload's `decider` in an earlier run.
 
   [[nodiscard]] spread of(metric which) const;
 };
@@ -50,13 +50,13 @@ struct change {
 };
 
 /// One workload. Round n of every contender ran before round n + 1 of any.
-struct heat {
+struct workload_result {
   workload load;
-  std::vector<standing> standings{};
+  std::vector<contender_result> contenders{};
   std::vector<std::string> notes{}; ///< Whole sentences.
 
   [[nodiscard]] bool is_of_servers() const noexcept {
-    return !standings.empty() && standings.front().transport.has_value();
+    return !contenders.empty() && contenders.front().transport.has_value();
   }
   /// What decides it: latency at a fixed rate or with one call in flight, otherwise the call rate.
   [[nodiscard]] bool is_about_latency() const noexcept;
@@ -64,10 +64,10 @@ struct heat {
   /// How many times faster the first value of the `decider` is than the second.
   [[nodiscard]] double speedup(double value, double other) const noexcept;
   /// Nothing if it has no baseline.
-  [[nodiscard]] std::optional<change> change_of(const standing& one) const;
+  [[nodiscard]] std::optional<change> change_of(const contender_result& one) const;
   /// How many times faster the library is than `other`: the median of the ratios of the rounds. It
   /// is the library's fastest entry that waits as `other` does, if any. NaN if there is none.
-  [[nodiscard]] double library_against(const standing& other) const;
+  [[nodiscard]] double library_against(const contender_result& other) const;
   /// The TCP contenders that beat the library, in words. Empty if none does.
   [[nodiscard]] std::string tcp_winners() const;
 };
@@ -75,12 +75,12 @@ struct heat {
 struct comparison {
   std::vector<std::pair<std::string, std::string>> settings; ///< Hosts, device and options.
   bool software_rdma = false;
-  std::vector<heat> heats;
+  std::vector<workload_result> workloads;
   std::vector<std::string> notes{};                          ///< Whole sentences.
   std::vector<std::pair<std::string, call_totals>> totals{}; ///< Of each real server.
 
   [[nodiscard]] bool is_of_servers() const noexcept {
-    return !heats.empty() && heats.front().is_of_servers();
+    return !workloads.empty() && workloads.front().is_of_servers();
   }
   /// How to read the tables.
   [[nodiscard]] std::string legend() const;
@@ -88,11 +88,11 @@ struct comparison {
 
 /// Which of several real servers is faster.
 struct verdict {
-  const standing* winner = nullptr; ///< Null unless one beats all others beyond the spread.
-  bool tcp_wins = false;            ///< A TCP server beats all RDMA servers beyond the spread.
-  std::string text{};               ///< Empty unless there are several.
+  const contender_result* winner = nullptr; ///< Null unless one beats all others beyond the spread.
+  bool tcp_wins = false; ///< A TCP server beats all RDMA servers beyond the spread.
+  std::string text{};    ///< Empty unless there are several.
 };
-verdict verdict_on(const heat& one);
+verdict verdict_on(const workload_result& one);
 
 inline constexpr const char* software_notice =
     "Software RDMA: the CPU does the adapter's work. These figures say nothing of an RDMA adapter.";
@@ -100,8 +100,8 @@ inline constexpr const char* software_notice =
 std::string size_text(double bytes);
 /// Three significant digits, with k, M or G; "-" for NaN.
 std::string number_text(double value);
-/// A value of the heat's `decider`, with its unit: a time, a rate of bytes, or one of calls.
-std::string speed_text(const heat& one, double value);
+/// A value of the workload's `decider`, with its unit: a time, a rate of bytes, or one of calls.
+std::string speed_text(const workload_result& one, double value);
 std::string time_text(double microseconds);
 /// The call, such as "random read".
 std::string name_of(const workload& load);
@@ -109,9 +109,9 @@ std::string title_of(const workload& load);
 
 /// A table's cells. The first row is its headings.
 using cells = std::vector<std::vector<std::string>>;
-cells cells_of(const heat& one);
+cells cells_of(const workload_result& one);
 /// The sentences that follow a table, apart from its verdict.
-std::vector<std::string> remarks_on(const heat& one);
+std::vector<std::string> remarks_on(const workload_result& one);
 
 /// Every figure, with its name in JSON and CSV.
 std::span<const std::pair<const char*, metric>> named_metrics();

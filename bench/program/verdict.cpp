@@ -12,19 +12,21 @@ namespace rpcrdma::bench {
 namespace {
 
 /// A server's scheme is name enough if no other has it.
-std::string short_name(const heat& one, const standing& server) {
-  if (std::ranges::count(one.standings, server.transport, &standing::transport) != 1)
+std::string short_name(const workload_result& one, const contender_result& server) {
+  if (std::ranges::count(one.contenders, server.transport, &contender_result::transport) != 1)
     return server.name;
   return server.name.substr(0, server.name.find("://") + 3);
 }
 
-bool beats(const heat& one, const standing& first, const standing& second) {
+bool beats(const workload_result& one, const contender_result& first,
+           const contender_result& second) {
   const spread ours = first.of(one.decider());
   const spread theirs = second.of(one.decider());
   return !ours.overlaps(theirs) && one.speedup(ours.median, theirs.median) > 1;
 }
 
-std::string sentence_on(const heat& one, const standing& best, const standing& other) {
+std::string sentence_on(const workload_result& one, const contender_result& best,
+                        const contender_result& other) {
   const double ours = best.of(one.decider()).median;
   const double theirs = other.of(one.decider()).median;
   const double ratio = one.speedup(ours, theirs);
@@ -45,16 +47,16 @@ std::string sentence_on(const heat& one, const standing& best, const standing& o
 
 } // namespace
 
-verdict verdict_on(const heat& one) {
-  if (!one.is_of_servers() || one.standings.size() < 2)
+verdict verdict_on(const workload_result& one) {
+  if (!one.is_of_servers() || one.contenders.size() < 2)
     return {};
-  const standing& best = *std::ranges::max_element(
-      one.standings, [&one](const standing& first, const standing& second) {
+  const contender_result& best = *std::ranges::max_element(
+      one.contenders, [&one](const contender_result& first, const contender_result& second) {
         return one.speedup(first.of(one.decider()).median, second.of(one.decider()).median) < 1;
       });
-  const auto is_rdma = [](const standing& each) { return each.transport != scheme::tcp; };
-  verdict judged{&best, !is_rdma(best) && std::ranges::any_of(one.standings, is_rdma)};
-  for (const standing& other : one.standings) {
+  const auto is_rdma = [](const contender_result& each) { return each.transport != scheme::tcp; };
+  verdict judged{&best, !is_rdma(best) && std::ranges::any_of(one.contenders, is_rdma)};
+  for (const contender_result& other : one.contenders) {
     if (&other == &best)
       continue;
     judged.text += (judged.text.empty() ? "" : " ") + sentence_on(one, best, other);

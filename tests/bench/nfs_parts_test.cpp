@@ -9,8 +9,8 @@
 namespace rpcrdma::bench {
 namespace {
 
-standing server_at(const char* address, const std::vector<double>& values) {
-  standing made{.name = address, .transport = url(address).scheme};
+contender_result server_at(const char* address, const std::vector<double>& values) {
+  contender_result made{.name = address, .transport = url(address).scheme};
   for (const double each : values)
     made.rounds.push_back(
         {.calls_per_second = each, .p50_us = each, .client_cpu_us_per_call = 3000 / each});
@@ -18,13 +18,13 @@ standing server_at(const char* address, const std::vector<double>& values) {
 }
 
 TEST_CASE("a verdict names a winner only beyond the spread") {
-  heat one{{.depth = 8},
-           {server_at("rdma://a", {140, 150, 160}), server_at("tcp://a", {90, 100, 139})}};
+  workload_result one{
+      {.depth = 8}, {server_at("rdma://a", {140, 150, 160}), server_at("tcp://a", {90, 100, 139})}};
   CHECK(verdict_on(one).text == "rdma:// is 50% faster than tcp:// (150 calls/s against 100 "
                                 "calls/s), at 20 us against 30 us of client CPU a call.");
   one.load.size = 1'000'000;
   CHECK_THAT(verdict_on(one).text, Catch::Contains("(150 MB/s against 100 MB/s)"));
-  CHECK(verdict_on(one).winner == one.standings.data());
+  CHECK(verdict_on(one).winner == one.contenders.data());
   CHECK_FALSE(verdict_on(one).tcp_wins);
 
   one.load.depth = 1;
@@ -32,13 +32,13 @@ TEST_CASE("a verdict names a winner only beyond the spread") {
              Catch::StartsWith("tcp:// is 50% faster than rdma:// (p50 100 us against 150 us)"));
   CHECK(verdict_on(one).tcp_wins);
 
-  one.standings.push_back(server_at("rdma://b", {130, 300, 300}));
+  one.contenders.push_back(server_at("rdma://b", {130, 300, 300}));
   CHECK_THAT(verdict_on(one).text,
              Catch::Contains("spread hides any difference between tcp:// and rdma://b"));
   CHECK(verdict_on(one).winner == nullptr);
   CHECK_FALSE(verdict_on(one).tcp_wins);
 
-  one.standings.resize(1);
+  one.contenders.resize(1);
   CHECK(verdict_on(one).text.empty());
 }
 

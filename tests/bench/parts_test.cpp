@@ -50,9 +50,9 @@ private:
 
 std::unique_ptr<requester> make_sluggard(lane& work) { return std::make_unique<sluggard>(work); }
 
-standing standing_at(const char* name, contender kind, bool spins,
-                     const std::vector<double>& rates) {
-  standing made{name, kind, spins};
+contender_result result_at(const char* name, contender kind, bool spins,
+                           const std::vector<double>& rates) {
+  contender_result made{name, kind, spins};
   for (const double rate : rates)
     made.rounds.push_back({.calls_per_second = rate, .p50_us = 1e6 / rate});
   return made;
@@ -133,16 +133,16 @@ TEST_CASE("at a fixed rate, latency includes the queue, and calls that never lef
 }
 
 TEST_CASE("contenders are compared round by round, and like with like") {
-  const heat one{{.depth = 8},
-                 {standing_at("ours, spinning", contender::library, true, {100, 400, 200}),
-                  standing_at("ours, sleeping", contender::library, false, {50, 50, 50}),
-                  standing_at("tcp", contender::pipelined, true, {50, 100, 400}),
-                  standing_at("tirpc", contender::tirpc, false, {100, 100, 100}),
-                  standing_at("bare", contender::bare_socket, true, {800, 800, 800})}};
-  const spread rates = one.standings[0].of(&figures::calls_per_second);
+  const workload_result one{{.depth = 8},
+                            {result_at("ours, spinning", contender::library, true, {100, 400, 200}),
+                             result_at("ours, sleeping", contender::library, false, {50, 50, 50}),
+                             result_at("tcp", contender::pipelined, true, {50, 100, 400}),
+                             result_at("tirpc", contender::tirpc, false, {100, 100, 100}),
+                             result_at("bare", contender::bare_socket, true, {800, 800, 800})}};
+  const spread rates = one.contenders[0].of(&figures::calls_per_second);
   CHECK(std::vector{rates.low, rates.median, rates.high} == std::vector<double>{100, 200, 400});
-  CHECK(one.library_against(one.standings[2]) == 2);
-  CHECK(one.library_against(one.standings[4]) == 0.25);
+  CHECK(one.library_against(one.contenders[2]) == 2);
+  CHECK(one.library_against(one.contenders[4]) == 0.25);
   CHECK(one.tcp_winners() == "tirpc, by 100%");
 }
 

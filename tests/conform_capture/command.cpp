@@ -129,7 +129,7 @@ TEST_CASE("a file that cannot be checked is refused with the reason") {
 
 TEST_CASE("a report never overwrites the capture, under any name") {
   const temporary_directory folder;
-  record({}, carriage::roce2).save(folder / "pcap");
+  record({}, encapsulation::roce2).save(folder / "pcap");
   const std::string before = read_file(folder / "pcap");
   std::filesystem::create_symlink("pcap", folder / "link");
   for (const char* flag : {"--report", "--junit"})
@@ -158,7 +158,7 @@ TEST_CASE("a report never overwrites the capture, under any name") {
 
 TEST_CASE("a truncated file is read from a pipe") {
   const temporary_directory folder;
-  const std::string whole = as_pcapng({record({}, carriage::roce2)});
+  const std::string whole = as_pcapng({record({}, encapsulation::roce2)});
   write_file(folder / "cut", whole.substr(0, whole.size() - 9));
   const outcome end = in_shell(R"(cat "$1" | "$0" conform capture -)", folder / "cut");
   CHECK(end.status == 0);
@@ -167,12 +167,12 @@ TEST_CASE("a truncated file is read from a pipe") {
 
 TEST_CASE("a pcapng file may mix link types and snapshot lengths") {
   const temporary_directory folder;
-  recording radio = record({}, carriage::roce1);
+  recording radio = record({}, encapsulation::roce1);
   radio.link_type = 105;
   radio.frames.resize(7);
-  write_file(folder / "mixed",
-             as_pcapng({radio, record({}, carriage::roce2), record({}, carriage::iwarp_cooked2),
-                        record({}, carriage::infiniband_erf)}));
+  write_file(folder / "mixed", as_pcapng({radio, record({}, encapsulation::roce2),
+                                          record({}, encapsulation::iwarp_cooked2),
+                                          record({}, encapsulation::infiniband_erf)}));
   const outcome end = conform_capture({folder / "mixed"});
   CHECK(end.status == 0);
   CHECK_THAT(end.out, Contains("60 RPC-over-RDMA messages on 3 connections") &&
@@ -203,7 +203,7 @@ TEST_CASE("a gzipped capture is read, as far as it goes") {
 TEST_CASE("a file's name stays text in the report") {
   const temporary_directory folder;
   const std::string name = folder / "<script>&\".pcap";
-  record({}, carriage::roce2).save(name);
+  record({}, encapsulation::roce2).save(name);
   REQUIRE(conform_capture({name, "--report", folder / "html"}).status == 0);
   CHECK_THAT(read_file(folder / "html"),
              Contains("&lt;script&gt;&amp;&quot;.pcap") && !Contains("<script"));

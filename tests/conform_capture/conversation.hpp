@@ -39,7 +39,7 @@ struct conversation {
                              const word_string& arguments = {});
 [[nodiscard]] step reply_step(std::string name, std::uint32_t xid, const word_string& results = {});
 
-enum class carriage {
+enum class encapsulation {
   roce2,
   roce2_ipv6_vlan,
   roce1,
@@ -48,14 +48,15 @@ enum class carriage {
   iwarp_ipv6_cooked,
   iwarp_cooked2,
 };
-inline constexpr std::array every_carriage{
-    carriage::roce2, carriage::roce2_ipv6_vlan,   carriage::roce1,        carriage::infiniband_erf,
-    carriage::iwarp, carriage::iwarp_ipv6_cooked, carriage::iwarp_cooked2};
+inline constexpr std::array every_encapsulation{
+    encapsulation::roce2,          encapsulation::roce2_ipv6_vlan, encapsulation::roce1,
+    encapsulation::infiniband_erf, encapsulation::iwarp,           encapsulation::iwarp_ipv6_cooked,
+    encapsulation::iwarp_cooked2};
 
 /// The packets that would carry it, from the handshake to the disconnect, 50 µs apart. PSNs and
 /// TCP's sequence numbers wrap along the way. With `segment_size`, TCP cuts its stream at multiples
 /// of that, whatever the FPDUs; without, each FPDU is a segment.
-[[nodiscard]] recording record(const conversation& talk, carriage via,
+[[nodiscard]] recording record(const conversation& talk, encapsulation via,
                                std::size_t segment_size = 0);
 
 } // namespace rpcrdma::test

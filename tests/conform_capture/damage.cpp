@@ -136,9 +136,9 @@ TEST_CASE("no damage to a capture makes a case fail", "[damage]") {
   const auto seeds = static_cast<std::uint32_t>(wanted != nullptr ? std::stoul(wanted) : 60);
   const conversation talk = long_conversation();
   std::vector<recording> captures{
-      record(talk, carriage::roce2), record(talk, carriage::infiniband_erf),
-      record(talk, carriage::iwarp), record(talk, carriage::iwarp_cooked2, 536),
-      recording::load(linux_on_rxe), recording::load(linux_on_siw)};
+      record(talk, encapsulation::roce2), record(talk, encapsulation::infiniband_erf),
+      record(talk, encapsulation::iwarp), record(talk, encapsulation::iwarp_cooked2, 536),
+      recording::load(linux_on_rxe),      recording::load(linux_on_siw)};
   if (extra_capture() != nullptr)
     captures.push_back(recording::load(extra_capture()));
   for (std::size_t index = 0; index < captures.size(); ++index) {
@@ -159,7 +159,7 @@ TEST_CASE("no damage to a capture makes a case fail", "[damage]") {
 }
 
 TEST_CASE("a Write that is lost while the clock is set back is no fault") {
-  recording traffic = record({}, carriage::roce2);
+  recording traffic = record({}, encapsulation::roce2);
   constexpr std::size_t opcode_byte = 14 + 20 + 8;
   constexpr std::byte write_first{6};
   traffic.frames.erase(traffic.frames.begin(), traffic.frames.begin() + 3); // The handshake.
@@ -174,7 +174,7 @@ TEST_CASE("a Write that is lost while the clock is set back is no fault") {
 
 TEST_CASE("one direction alone is counted, and says that it cannot be compared") {
   constexpr std::size_t last_source_byte = 14 + 15;
-  for (const carriage via : {carriage::roce2, carriage::iwarp}) {
+  for (const encapsulation via : {encapsulation::roce2, encapsulation::iwarp}) {
     for (const int host : {1, 2}) {
       CAPTURE(via, host);
       const checked half(from_one_host(record(long_conversation(), via), last_source_byte,
@@ -207,7 +207,7 @@ TEST_CASE("a packet that is seen twice, or out of order, is judged once and in o
 }
 
 TEST_CASE("a Send that is repeated after an RNR NAK is one call") {
-  recording traffic = record({}, carriage::roce2);
+  recording traffic = record({}, encapsulation::roce2);
   constexpr std::size_t syndrome_byte = 14 + 20 + 8 + 12;
   recorded_frame not_ready = traffic.frames[4]; // The first call's ACK.
   not_ready.data.at(syndrome_byte) = std::byte{0x2c};
@@ -223,7 +223,7 @@ TEST_CASE("an RDMA connection of another protocol is left out") {
   other.client_says = other.server_says = {};
   for (step& each : other.steps)
     each.raw = {0x0a000000, 0, 0, 0, 0, 0, 0, 0, 0};
-  recording traffic = record(other, carriage::roce2);
+  recording traffic = record(other, encapsulation::roce2);
   traffic.frames[0].data.at(14 + 20 + 8 + 12 + 8 + 24 + 14) = std::byte{0x11}; // The port.
   const checked result(traffic);
   CHECK(result.failures == "");

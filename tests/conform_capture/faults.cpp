@@ -251,7 +251,7 @@ std::vector<planted_fault> answer_faults() {
 } // namespace
 
 TEST_CASE("a conversation with no fault fails nothing, on any fabric, and is summed up") {
-  for (const carriage via : every_carriage) {
+  for (const encapsulation via : every_encapsulation) {
     CAPTURE(via);
     const checked result(record({}, via));
     CHECK(result.failures == "");
@@ -273,7 +273,7 @@ TEST_CASE("a conversation with no fault fails nothing, on any fabric, and is sum
     CHECK(seen.unjudged.empty());
     CHECK_THAT(seen.ending, Catch::StartsWith("the client "));
     // Both credits are in use from one call to its reply, which on RoCE has an ACK in between.
-    const double apart = via < carriage::iwarp ? 100 : 50;
+    const double apart = via < encapsulation::iwarp ? 100 : 50;
     CHECK(std::abs((seen.out_of_credits.count() * 1e6) - apart) < 0.01);
     CHECK(std::abs(seen.latencies.quantile(0.1) - apart) < apart / 50);
   }
@@ -288,7 +288,7 @@ TEST_CASE("every capture case fails behind its fault, and passes without it") {
     each.occasion(sound);
     conversation faulty = sound;
     each.fault(faulty);
-    for (const carriage via : {carriage::roce2, carriage::iwarp}) {
+    for (const encapsulation via : {encapsulation::roce2, encapsulation::iwarp}) {
       CAPTURE(each.id, via);
       const checked before(record(sound, via));
       CHECK(before.passed.contains(each.id));
@@ -310,19 +310,20 @@ TEST_CASE("a grant that falls is no fault of the calls that an earlier one allow
   talk["Long reply"].message.credits = 3;
   talk["other reply"].message.credits = 1;
   talk.insert_before("callback", talk.remove("refused call"));
-  CHECK(checked(record(talk, carriage::roce2)).failures == "");
+  CHECK(checked(record(talk, encapsulation::roce2)).failures == "");
   talk.insert_before("callback", talk.remove("last call"));
-  CHECK(checked(record(talk, carriage::roce2)).failed == id_set{"8166.flow.grant"});
+  CHECK(checked(record(talk, encapsulation::roce2)).failed == id_set{"8166.flow.grant"});
 }
 
 TEST_CASE("a fault is still found when the capture lacks the start of its connection") {
   conversation talk;
   read_tail(100, 202, 202)(talk);
   repeats_late("READDIR data")(talk);
-  for (const carriage via : every_carriage) {
+  for (const encapsulation via : every_encapsulation) {
     CAPTURE(via);
     recording late = record(talk, via);
-    late.frames.erase(late.frames.begin(), late.frames.begin() + (via < carriage::iwarp ? 3 : 4));
+    late.frames.erase(late.frames.begin(),
+                      late.frames.begin() + (via < encapsulation::iwarp ? 3 : 4));
     const checked result(late);
     CHECK(result.failed == id_set{"8166.write-chunk.short-result", "8166.key.reply-chunk"});
     CHECK(result.totals.messages == 20);

@@ -117,7 +117,7 @@ TEST_CASE("tshark finds the same messages in the same frames, with the same head
   conversation talk;
   talk["error"].message.error = wire::error_kind::version;
   const temporary_directory folder;
-  for (const carriage via : every_carriage) {
+  for (const encapsulation via : every_encapsulation) {
     CAPTURE(via);
     record(talk, via).save(folder / "pcap");
     CHECK(compare_with_tshark(folder / "pcap") == 20);

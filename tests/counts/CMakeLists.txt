@@ -1,6 +1,6 @@
 add_executable(steady_calls workloads/main.cpp workloads/loopback_device.cpp)
 set_target_properties(steady_calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-target_link_libraries(steady_calls PRIVATE rpcrdma_sim rpcrdma_mlx5_stand_in)
+target_link_libraries(steady_calls PRIVATE rpcrdma_sim rpcrdma_mlx5_mock)
 target_compile_options(steady_calls PRIVATE $<$<CONFIG:Release>:-O2>)
 
 set(countable $<CONFIG:Release>)

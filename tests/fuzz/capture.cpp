@@ -19,7 +19,7 @@ namespace checking = conform::capture_mode;
 constexpr std::array link_types{DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2, DLT_RAW,
                                 DLT_NULL,   DLT_ERF,       DLT_INFINIBAND};
 
-void check_tallies(const checking::ledger& book) {
+void check_tallies(const checking::capture_state& book) {
   for (std::size_t index = 0; index < checking::rule_count; ++index) {
     const checking::tally& count = book.found[checking::rule{index}];
     if (count.broken == 0)
@@ -69,7 +69,7 @@ void fuzz_capture(input in) {
   }
   check.finish();
 
-  const checking::ledger& book = check.book;
+  const checking::capture_state& book = check.book;
   require(book.live_connections == 0, "a connection is left over");
   require(shown == book.totals.messages, "the count of messages is wrong");
   for (const checking::connection_summary& each : book.totals.connections)

@@ -8,7 +8,7 @@
 namespace rpcrdma::test::mlx5 {
 namespace {
 
-constexpr const char* stand_in_address = "rdma://127.0.0.1:20049";
+constexpr const char* mock_address = "rdma://127.0.0.1:20049";
 
 } // namespace
 
@@ -22,12 +22,12 @@ bool can_run() {
 bed::bed(const connection_options& options, context_options shared) : machine(std::move(shared)) {
   adapter.record = &posted;
   responder.emplace(
-      driver, stand_in_address, [this](request asked) { answer(std::move(asked)); },
+      driver, mock_address, [this](request asked) { answer(std::move(asked)); },
       server_options{
           .transport = options,
           .on_connect = [this](const connection&) { ++accepted; },
           .on_close = [this](const connection&, const error& cause) { server_loss = cause; }});
-  requester.emplace(driver, stand_in_address,
+  requester.emplace(driver, mock_address,
                     client_options{.transport = options,
                                    .reconnect_attempts = 0,
                                    .on_close = [this](const connection&, const error& cause) {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "mlx5/stand_in/machine.hpp"
+#include "mlx5/mock/machine.hpp"
 #include "support/catch.hpp"
 
 #include <rpcrdma/client.hpp>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
 // The entries that libmlx5 writes for each kind of chain. The layouts and numbers are mlx5dv.h's,
-// and the keys are those that the stand-in gave out.
+// and the keys are those that the mock gave out.
 
 #include "mlx5/bed.hpp"
 #include "support/words.hpp"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A call holds its number, the size and carriage of the result that it wants, and an opaque
+// A call holds its number, the size and form of the result that it wants, and an opaque
 // argument. The reply holds the opaque result. The number says which bytes each of them must have.
 
 #include "doctor/message_trial.hpp"
@@ -24,10 +24,10 @@ constexpr std::byte guard_byte{0xa5};
 
 constexpr std::array every_form{
     message_form{"inline"},
-    message_form{"Read chunk", carriage::placed},
-    message_form{"Write chunk", carriage::in_send, carriage::placed},
-    message_form{"Long Call", carriage::whole},
-    message_form{"Long Reply", carriage::in_send, carriage::whole},
+    message_form{"Read chunk", transfer_form::placed},
+    message_form{"Write chunk", transfer_form::in_send, transfer_form::placed},
+    message_form{"Long Call", transfer_form::whole},
+    message_form{"Long Reply", transfer_form::in_send, transfer_form::whole},
     message_form{"16 calls at once", both_chunks.argument, both_chunks.result, false, 16},
     message_form{.name = "callback", .is_callback = true}};
 
@@ -53,8 +53,8 @@ private:
   std::map<std::string, std::uint64_t> before_;
 };
 
-void append_opaque(message& to, const buffer& payload, carriage way) {
-  if (way == carriage::placed)
+void append_opaque(message& to, const buffer& payload, transfer_form way) {
+  if (way == transfer_form::placed)
     return to.append_placeable(payload);
   to.append_u32(static_cast<std::uint32_t>(payload.size()));
   to.append(payload);
@@ -140,10 +140,10 @@ void message_trial::exchange(const message_form& form, std::size_t size) {
 
   // The two ends share a context, and each counts the chunk.
   const auto times = [&](bool used) { return used ? 2 * form.at_once : 0; };
-  change.require("read_chunks", times(form.argument == carriage::placed));
-  change.require("long_calls", times(form.argument == carriage::whole));
-  change.require("write_chunks", times(form.result == carriage::placed));
-  change.require("long_replies", times(form.result == carriage::whole));
+  change.require("read_chunks", times(form.argument == transfer_form::placed));
+  change.require("long_calls", times(form.argument == transfer_form::whole));
+  change.require("write_chunks", times(form.result == transfer_form::placed));
+  change.require("long_replies", times(form.result == transfer_form::whole));
 }
 
 std::string message_trial::exchange_all() {
@@ -173,8 +173,8 @@ std::vector<std::size_t> message_trial::sizes_for(const message_form& form) cons
 }
 
 void message_trial::start(const message_form& form, std::size_t size) {
-  const auto size_for = [&](carriage way) {
-    return way == carriage::in_send && form.has_chunks() ? 0 : size;
+  const auto size_for = [&](transfer_form way) {
+    return way == transfer_form::in_send && form.has_chunks() ? 0 : size;
   };
   // The pool's memory stays registered and lent memory does not, so they take different paths.
   const auto as_passed = [&](const buffer& memory) {
@@ -201,11 +201,11 @@ void message_trial::start(const message_form& form, std::size_t size) {
 
   call_options options{.timeout = std::chrono::nanoseconds::max()}; // The wait has the deadline.
   buffer result;
-  if (form.result == carriage::placed) {
+  if (form.result == transfer_form::placed) {
     call.room = allocate(size);
     result = as_passed(call.room);
     options.results = {&result, 1};
-  } else if (form.result == carriage::whole) {
+  } else if (form.result == transfer_form::whole) {
     options.max_reply = size + header_room;
   }
   const auto on_reply = [this, &call](const error& failure, reply answer) {
@@ -224,7 +224,7 @@ void message_trial::serve(request call) {
   reader in = call.arguments();
   const std::uint32_t number = in.u32();
   const std::size_t result_size = in.u32();
-  const auto way = static_cast<carriage>(in.u32());
+  const auto way = static_cast<transfer_form>(in.u32());
   const auto asked = std::ranges::find(calls_, number, &open_call::number);
   try {
     if (asked == calls_.end() || asked->result_size != result_size)

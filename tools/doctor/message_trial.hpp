@@ -11,7 +11,7 @@
 namespace rpcrdma::doctor {
 
 /// How a call's argument, or its result, travels (RFC 8166, section 3.5).
-enum class carriage : std::uint8_t {
+enum class transfer_form : std::uint8_t {
   in_send, ///< Inline.
   placed,  ///< By a Read chunk, or a Write chunk.
   whole,   ///< In a Long Call, or a Long Reply.
@@ -19,18 +19,18 @@ enum class carriage : std::uint8_t {
 
 struct message_form {
   const char* name;
-  carriage argument = carriage::in_send;
-  carriage result = carriage::in_send;
+  transfer_form argument = transfer_form::in_send;
+  transfer_form result = transfer_form::in_send;
   bool is_callback = false;
   unsigned at_once = 1; ///< How many such calls are in flight together.
 
   [[nodiscard]] constexpr bool has_chunks() const noexcept {
-    return argument != carriage::in_send || result != carriage::in_send;
+    return argument != transfer_form::in_send || result != transfer_form::in_send;
   }
 };
 
-inline constexpr message_form both_chunks{"Read and Write chunk", carriage::placed,
-                                          carriage::placed};
+inline constexpr message_form both_chunks{"Read and Write chunk", transfer_form::placed,
+                                          transfer_form::placed};
 
 /// Whatever goes wrong throws `exception`, and the loopback's `step` then says what was being done.
 class message_trial {

@@ -43,7 +43,7 @@ public:
   [[nodiscard]] std::vector<counter> counters() const;
 
 private:
-  static std::deque<worker> hire(commons& shared);
+  static std::deque<worker> make_workers(shared_state& shared);
   void listen_by_rdma();
   void listen_by_tcp();
   bool admits(const endpoint& peer);
@@ -54,7 +54,7 @@ private:
   void stop();
 
   const settings& config_;
-  commons shared_;
+  shared_state shared_;
   std::deque<worker> workers_;
   worker& first_;
   std::size_t turn_ = 0;
@@ -67,7 +67,7 @@ private:
 };
 
 service::service(const settings& config)
-    : config_(config), shared_(config), workers_(hire(shared_)), first_(workers_.front()),
+    : config_(config), shared_(config), workers_(make_workers(shared_)), first_(workers_.front()),
       signals_(first_.io, SIGINT, SIGTERM), drain_timer_(first_.io) {
   if (config.listen.scheme == scheme::tcp)
     listen_by_tcp();
@@ -86,7 +86,7 @@ service::service(const settings& config)
     cli::print_line(metrics_->announcement());
 }
 
-std::deque<worker> service::hire(commons& shared) {
+std::deque<worker> service::make_workers(shared_state& shared) {
   std::deque<worker> workers;
   while (workers.size() < shared.config.threads.threads)
     workers.emplace_back(shared);

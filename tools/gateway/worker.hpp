@@ -20,8 +20,8 @@ namespace rpcrdma::gateway {
 class relay;
 
 /// What all threads have in common.
-struct commons {
-  explicit commons(const settings& given)
+struct shared_state {
+  explicit shared_state(const settings& given)
       : config(given), pool(given.transport.context), budget(given.memory() / 3) {}
 
   const settings& config;
@@ -44,13 +44,13 @@ enum class tally : std::uint8_t {
 
 /// One thread's loop, and the relays that live on it.
 struct worker {
-  explicit worker(commons& common) : shared(common), rdma(common.pool) {}
+  explicit worker(shared_state& common) : shared(common), rdma(common.pool) {}
 
   void count(tally which) noexcept {
     tallies[static_cast<std::size_t>(which)].fetch_add(1, std::memory_order_relaxed);
   }
 
-  commons& shared;
+  shared_state& shared;
   asio::io_context io{1};
   engine rdma;
   asio_driver driver{rdma, io.get_executor()};

@@ -6,7 +6,7 @@
 // `calls_per_count` calls.
 
 #include "loopback_device.hpp"
-#include "mlx5/stand_in/machine.hpp"
+#include "mlx5/mock/machine.hpp"
 #include "workloads.hpp"
 
 #include <rpcrdma/rpcrdma.hpp>

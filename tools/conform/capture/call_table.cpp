@@ -95,27 +95,27 @@ const call_table::keyed_segment* call_table::segment_at(const wire::segment& acc
   return found;
 }
 
-landing call_table::explain_miss(const wire::segment& access) const {
+transfer_target call_table::explain_miss(const wire::segment& access) const {
   const closed_segment* latest = nullptr;
   for (const closed_segment& each : closed_)
     if (each.segment.holds(access) && (latest == nullptr || each.reply_frame > latest->reply_frame))
       latest = &each;
   if (latest != nullptr)
-    return {.kind = landing::type::closed, .former = latest};
+    return {.kind = transfer_target::type::closed, .former = latest};
   if (const auto keyed = by_key_.find(access.handle); keyed != by_key_.end())
-    return {.kind = landing::type::beside, .call = &keyed->second.owner->call};
+    return {.kind = transfer_target::type::beside, .call = &keyed->second.owner->call};
   return {};
 }
 
-landing call_table::place(wire::segment access, bool is_write) {
-  landing result;
+transfer_target call_table::place(wire::segment access, bool is_write) {
+  transfer_target result;
   // One transfer may cover neighbouring segments that have the same key.
   while (access.length != 0) {
     const keyed_segment* found = segment_at(access, is_write);
     if (found == nullptr && result.call == nullptr)
       return explain_miss(access);
     if (found == nullptr)
-      return {landing::type::past_end, result.call, result.segment};
+      return {transfer_target::type::past_end, result.call, result.segment};
     offered_segment& segment = *found->segment;
     const std::uint64_t start = access.offset - segment.range.offset;
     const auto part = static_cast<std::uint32_t>(
@@ -124,7 +124,7 @@ landing call_table::place(wire::segment access, bool is_write) {
     segment.reach = std::max(segment.reach, start + part);
     access.offset += part;
     access.length -= part;
-    result = {landing::type::inside, &found->owner->call, &segment};
+    result = {transfer_target::type::inside, &found->owner->call, &segment};
   }
   return result;
 }

@@ -16,12 +16,12 @@ namespace rpcrdma::conform::capture_mode {
 struct closed_segment {
   offered_segment segment;
   std::uint32_t xid = 0;
-  moment call_at;
+  frame_stamp call_at;
   std::uint64_t reply_frame = 0;
 };
 
 /// Where an RDMA Read or Write went.
-struct landing {
+struct transfer_target {
   enum class type {
     inside,   ///< All of it, in chunks of the right kind.
     past_end, ///< It starts in `segment` of `call`, and ends in none.
@@ -57,7 +57,7 @@ public:
   /// Whether a call that is certainly still open offers this key.
   [[nodiscard]] bool has_key(wire::remote_key key) const;
   /// Also adds a Write to the segments that it fills.
-  landing place(wire::segment access, bool is_write);
+  transfer_target place(wire::segment access, bool is_write);
 
 private:
   struct entry;
@@ -73,7 +73,7 @@ private:
   };
 
   [[nodiscard]] const keyed_segment* segment_at(const wire::segment& access, bool is_write);
-  [[nodiscard]] landing explain_miss(const wire::segment& access) const;
+  [[nodiscard]] transfer_target explain_miss(const wire::segment& access) const;
 
   std::list<entry> calls_; ///< From the oldest on.
   std::list<entry> spare_;

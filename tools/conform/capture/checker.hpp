@@ -8,7 +8,7 @@
 //   a sequencer   which undoes repeats and reordering, and finds the gaps;
 //   fpdu_stream or rc_flow, which turns packets into Sends, Writes and Reads;
 //   connection    which merges the two directions; and
-//   referee       which applies the rules.
+//   rule_checker  which applies the rules.
 
 #include "conform/capture/tracker.hpp"
 
@@ -30,7 +30,7 @@ public:
   /// Judges what is left. After this, `book` is complete.
   void finish();
 
-  ledger book;
+  capture_state book;
 
 private:
   [[nodiscard]] bool is_sweep_due() const noexcept;

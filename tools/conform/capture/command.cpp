@@ -17,7 +17,7 @@ struct capture_flags {
   report_flags reporting;
 };
 
-void enter_results(ledger& book, report& results) {
+void enter_results(capture_state& book, report& results) {
   const std::vector<case_info> cases = case_list();
   for (std::size_t index = 0; index < cases.size(); ++index)
     book.totals.failed_frames[cases[index].id] = book.found[rule{index}].frames;

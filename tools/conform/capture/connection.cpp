@@ -18,7 +18,7 @@ constexpr std::size_t largest_share = 4096;
 constexpr std::size_t largest_spare_buffer = 256;
 constexpr std::size_t most_spare_buffers = 8192;
 
-announcement read_announcement(extent data, const moment& at) {
+announcement read_announcement(extent data, const frame_stamp& at) {
   announcement said{.captured = data.is_whole(), .frame = at.frame};
   for (byte_view rest = data.held; rest.size() >= 8 && !said.values; rest = rest.subspan(1)) {
     said.values = wire::find_private_data(rest.first(8));
@@ -43,7 +43,7 @@ bool is_cause_of(const event& call, const event& effect) {
 
 } // namespace
 
-connection::connection(ledger& book, std::string fabric, bool shows_losses)
+connection::connection(capture_state& book, std::string fabric, bool shows_losses)
     : book_(&book), shows_losses_(shows_losses) {
   figures_.fabric = std::move(fabric);
   ++book_->live_connections;
@@ -56,16 +56,16 @@ void connection::note_port(unsigned side, std::uint32_t port) {
   client_ = 1 - side;
 }
 
-void connection::open(unsigned side, role which, extent private_data, const moment& at) {
+void connection::open(unsigned side, role which, extent private_data, const frame_stamp& at) {
   const announcement said = read_announcement(private_data, at);
   (which == role::client ? figures_.client_said : figures_.server_said) = said;
   client_ = which == role::client ? side : 1 - side;
   knows_client_ = has_handshake_ = true;
   is_rpc_ = is_rpc_ || said.values;
-  referee_.open(which);
+  rule_checker_.open(which);
 }
 
-void connection::touch(const moment& at) noexcept {
+void connection::touch(const frame_stamp& at) noexcept {
   if (figures_.first_frame == 0) {
     figures_.first_frame = at.frame;
     first_time_ = at.time;
@@ -74,7 +74,8 @@ void connection::touch(const moment& at) noexcept {
   figures_.length = std::max<std::chrono::duration<double>>(figures_.length, at.time - first_time_);
 }
 
-[[gnu::noinline]] void connection::end(unsigned side, const std::string& how, const moment& at) {
+[[gnu::noinline]] void connection::end(unsigned side, const std::string& how,
+                                       const frame_stamp& at) {
   if (ended_by_)
     return;
   ended_by_ = side;
@@ -119,7 +120,7 @@ void connection::add(unsigned side, event next) {
   knows_client_ = is_forward_call && (names_program || message.has_chunks());
 }
 
-void connection::adopt(unsigned side, connection& other, unsigned its_side, const moment& at) {
+void connection::adopt(unsigned side, connection& other, unsigned its_side, const frame_stamp& at) {
   std::deque<event>& theirs = other.sides_.at(its_side).queue;
   if (other.figures_.first_frame < figures_.first_frame) {
     figures_.first_frame = other.figures_.first_frame;
@@ -140,13 +141,13 @@ unsigned connection::next_side() const {
   const std::deque<event>& answers = sides_.at(server).queue;
   if (calls.empty() || answers.empty())
     return calls.empty() ? server : client_;
-  const moment& call_at = calls.front().at;
+  const frame_stamp& call_at = calls.front().at;
   const event& answer = answers.front();
   if (std::pair(call_at.earliest, call_at.frame) < std::pair(answer.at.earliest, answer.at.frame))
     return client_;
   // No answer can precede its call, whatever the capture's times say.
   const auto end = calls.begin() + static_cast<std::ptrdiff_t>(std::min(calls.size(), look_ahead));
-  return referee_.lacks_call(answer) &&
+  return rule_checker_.lacks_call(answer) &&
                  std::any_of(calls.begin(), end,
                              [&](const event& each) { return is_cause_of(each, answer); })
              ? client_
@@ -155,14 +156,14 @@ unsigned connection::next_side() const {
 
 void connection::judge(unsigned side, const event& next) {
   const role from = side == client_ ? role::client : role::server;
-  if (!is_rpc_) // It may yet turn out to be, and then the referee has missed this.
-    return referee_.take(from, {.kind = event::type::gap, .at = next.at});
+  if (!is_rpc_) // It may yet turn out to be, and then the checker has missed this.
+    return rule_checker_.take(from, {.kind = event::type::gap, .at = next.at});
   if (next.kind == event::type::send) {
     ++figures_.messages;
     if (book_->observer)
       book_->observer(sides_.at(side).name, seen_message(next));
   }
-  referee_.take(from, next);
+  rule_checker_.take(from, next);
 }
 
 // A small message passes through some forty short functions, whose calls would be much of its cost.
@@ -171,16 +172,16 @@ void connection::judge(unsigned side, const event& next) {
     return !each.queue.empty() && each.queue.front().at.frame < frame;
   };
   if (!is_due(sides_[0]) && !is_due(sides_[1]))
-    return referee_.rest();
+    return rule_checker_.rest();
   const std::size_t share =
       std::clamp(most_open_calls / book_->live_connections, smallest_share, largest_share);
   while (is_due(sides_[0]) || is_due(sides_[1])) {
-    // What the referee has been told cannot be taken back.
+    // What the checker has been told cannot be taken back.
     knows_client_ = knows_client_ || is_rpc_;
     const unsigned side = next_side();
     std::deque<event>& queue = sides_.at(side).queue;
     judge(side, queue.front());
-    referee_.limit_calls(share);
+    rule_checker_.limit_calls(share);
     bytes& buffer = queue.front().send.head;
     if (!buffer.empty() && buffer.capacity() <= largest_spare_buffer &&
         book_->spare_buffers.size() < most_spare_buffers)
@@ -205,7 +206,7 @@ void connection::finish() {
     book_->foreign_connections += has_sends_ ? 1 : 0;
     return;
   }
-  referee_.finish(shows_losses_);
+  rule_checker_.finish(shows_losses_);
   check_reserved_bits(rule::call_reserved_bits, figures_.client_said);
   check_reserved_bits(rule::reply_reserved_bits, figures_.server_said);
   figures_.client = sides_.at(client_).name;

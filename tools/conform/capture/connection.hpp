@@ -2,10 +2,10 @@
 #pragma once
 
 // One connection in a capture. It collects the events of both directions, works out whether they
-// are RPC-over-RDMA and who is the client, and hands them to a referee in the order in which they
-// happened. To allow for that, it holds each event back until the capture has moved on.
+// are RPC-over-RDMA and who is the client, and hands them to a `rule_checker` in the order in which
+// they happened. To allow for that, it holds each event back until the capture has moved on.
 
-#include "conform/capture/referee.hpp"
+#include "conform/capture/rule_checker.hpp"
 
 #include <deque>
 #include <functional>
@@ -13,7 +13,7 @@
 namespace rpcrdma::conform::capture_mode {
 
 /// What all connections of a capture add to.
-struct ledger {
+struct capture_state {
   findings found;
   summary totals;
   std::size_t live_connections = 0;
@@ -29,7 +29,7 @@ struct ledger {
 class connection {
 public:
   /// With `shows_losses`, each packet acknowledges the other side's, as on TCP.
-  connection(ledger& book, std::string fabric, bool shows_losses);
+  connection(capture_state& book, std::string fabric, bool shows_losses);
   connection(const connection&) = delete;
   connection& operator=(const connection&) = delete;
   ~connection() { --book_->live_connections; }
@@ -39,18 +39,18 @@ public:
   /// The port of a side that is, or may be, the server.
   void note_port(unsigned side, std::uint32_t port);
   /// The capture holds the side's connect request or its accept, and all that it sends after that.
-  void open(unsigned side, role which, extent private_data, const moment& at);
+  void open(unsigned side, role which, extent private_data, const frame_stamp& at);
   /// An empty Send, to be filled and added.
   [[nodiscard]] captured_send new_send();
   void add(unsigned side, event next);
   /// Notes that a packet, with or without an event, belongs to the connection.
-  void touch(const moment& at) noexcept;
+  void touch(const frame_stamp& at) noexcept;
   /// The first cause stands. The text follows "the client" or "the server".
-  void end(unsigned side, const std::string& how, const moment& at);
+  void end(unsigned side, const std::string& how, const frame_stamp& at);
   void note(std::string limit) { figures_.unjudged.push_back(std::move(limit)); }
   void count_rnr_nak() noexcept { ++figures_.rnr_naks; }
   /// Takes over a direction that was first thought to be a connection of its own.
-  void adopt(unsigned side, connection& other, unsigned its_side, const moment& at);
+  void adopt(unsigned side, connection& other, unsigned its_side, const frame_stamp& at);
 
   [[nodiscard]] bool has_handshake() const noexcept { return has_handshake_; }
   [[nodiscard]] bool has_ended() const noexcept { return ended_by_.has_value(); }
@@ -58,7 +58,7 @@ public:
 
   /// Judges the events from before this frame.
   void judge_before(std::uint64_t frame);
-  /// Judges the rest, and enters the connection in the ledger.
+  /// Judges the rest, and adds the connection to the totals.
   void finish();
 
 private:
@@ -72,7 +72,7 @@ private:
   void judge(unsigned side, const event& next);
   void check_reserved_bits(rule which, const announcement& said);
 
-  ledger* book_;
+  capture_state* book_;
   bool shows_losses_;
   std::array<direction, 2> sides_;
   unsigned client_ = 0;
@@ -83,7 +83,7 @@ private:
   std::optional<unsigned> ended_by_;
   nanoseconds first_time_{};
   connection_summary figures_;
-  referee referee_{book_->found, figures_};
+  rule_checker rule_checker_{book_->found, figures_};
 };
 
 } // namespace rpcrdma::conform::capture_mode

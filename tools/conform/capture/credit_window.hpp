@@ -25,14 +25,16 @@ public:
   [[nodiscard]] bool has_grant() const noexcept { return grant_ != 0; }
   /// Whether the client can be held to the grants that the capture shows. After a gap, it may for
   /// a while still be acting on a larger one that was lost.
-  [[nodiscard]] bool binds(const moment& at) const noexcept { return at.earliest >= binds_from_; }
+  [[nodiscard]] bool binds(const frame_stamp& at) const noexcept {
+    return at.earliest >= binds_from_;
+  }
   /// How many of the counted calls the grants so far allow.
   [[nodiscard]] std::uint64_t allowance() const noexcept { return allowance_; }
   [[nodiscard]] std::uint64_t in_use() const noexcept { return calls_ - answered_; }
   [[nodiscard]] std::uint32_t grant() const noexcept { return grant_; }
 
   /// Counts a call, and returns its ordinal.
-  std::uint64_t take(std::uint32_t asked, const moment& at) noexcept {
+  std::uint64_t take(std::uint32_t asked, const frame_stamp& at) noexcept {
     pass_time(at);
     asked_ = asked;
     ++calls_;
@@ -41,7 +43,7 @@ public:
   }
 
   /// Any reply. `frees_credit` if its call was counted.
-  void answer(std::uint32_t grant, bool frees_credit, const moment& at) noexcept {
+  void answer(std::uint32_t grant, bool frees_credit, const frame_stamp& at) noexcept {
     constexpr std::chrono::milliseconds time_to_notice{100};
     pass_time(at);
     if (!is_counting())
@@ -52,7 +54,7 @@ public:
   }
 
 private:
-  void pass_time(const moment& at) noexcept {
+  void pass_time(const frame_stamp& at) noexcept {
     if (at.time <= changed_)
       return;
     if (has_grant() && in_use() >= std::min(grant_, std::max(asked_, 1U)))

@@ -16,7 +16,7 @@ namespace rpcrdma::conform::capture_mode {
 using nanoseconds = std::chrono::nanoseconds;
 
 /// A packet's place in the capture.
-struct moment {
+struct frame_stamp {
   std::uint64_t frame = 0; ///< Counted from 1, as Wireshark does.
   nanoseconds time{};
   /// It was first sent no later than this. That is before `time` if a later packet, or an
@@ -25,7 +25,7 @@ struct moment {
 
   /// Whether this certainly happened after `other`. A mirror port, or an adapter with several
   /// queues, can swap packets that travel in opposite directions, so a close call does not count.
-  [[nodiscard]] bool is_after(const moment& other) const noexcept {
+  [[nodiscard]] bool is_after(const frame_stamp& other) const noexcept {
     constexpr std::chrono::microseconds skew{10};
     return frame > other.frame && earliest > other.time + skew;
   }
@@ -81,7 +81,7 @@ struct event {
   };
 
   type kind = type::gap;
-  moment at;
+  frame_stamp at;
   wire::segment target{}; ///< Of a Write or a Read.
   captured_send send{};
 };

@@ -51,7 +51,7 @@ bool starts_with_fpdu(extent segment) {
   return fpdu_at(segment) && (starts_with_rpc_send(segment) || is_row_of_fpdus(segment));
 }
 
-void fpdu_stream::deliver(extent content, std::size_t repeated, const moment& at) {
+void fpdu_stream::deliver(extent content, std::size_t repeated, const frame_stamp& at) {
   if (content.size == 0) { // A FIN.
     if (state_ == state::header || state_ == state::body)
       owner_->add(side_, {.kind = event::type::end, .at = at});
@@ -68,13 +68,13 @@ void fpdu_stream::deliver(extent content, std::size_t repeated, const moment& at
   consume(content.after(repeated), at);
 }
 
-void fpdu_stream::lose(std::size_t count, const moment& at) {
+void fpdu_stream::lose(std::size_t count, const frame_stamp& at) {
   if (state_ == state::starting)
     lose_place(at);
   consume({{}, count}, at);
 }
 
-[[gnu::flatten]] void fpdu_stream::consume(extent data, const moment& at) {
+[[gnu::flatten]] void fpdu_stream::consume(extent data, const frame_stamp& at) {
   if (state_ == state::lost) {
     data = find_place(data);
     // All that came since the place was lost is missing too.
@@ -92,7 +92,7 @@ void fpdu_stream::lose(std::size_t count, const moment& at) {
   }
 }
 
-void fpdu_stream::lose_place(const moment& at) {
+void fpdu_stream::lose_place(const frame_stamp& at) {
   state_ = state::lost;
   pending_.clear();
   send_.reset();
@@ -118,7 +118,7 @@ void fpdu_stream::lose_place(const moment& at) {
   return {};
 }
 
-[[gnu::noinline]] extent fpdu_stream::read_handshake(extent data, const moment& at) {
+[[gnu::noinline]] extent fpdu_stream::read_handshake(extent data, const frame_stamp& at) {
   const std::optional<std::size_t> size = iwarp::mpa_frame_size(handshake_, pending_);
   const extent part = data.first(size.value_or(0) - pending_.size());
   if (!size || !part.is_whole()) {
@@ -145,7 +145,7 @@ void fpdu_stream::lose_place(const moment& at) {
   return data.after(part.size);
 }
 
-extent fpdu_stream::read_header(extent data, const moment& at) {
+extent fpdu_stream::read_header(extent data, const frame_stamp& at) {
   if (pending_.empty() && iwarp::holds_header(data.held) &&
       !iwarp::decode_header(data.held, fpdu_)) {
     begin_fpdu(at);
@@ -167,7 +167,7 @@ extent fpdu_stream::read_header(extent data, const moment& at) {
   return data.after(part.size);
 }
 
-void fpdu_stream::begin_fpdu(const moment& at) {
+void fpdu_stream::begin_fpdu(const frame_stamp& at) {
   pending_.clear();
   state_ = state::body;
   payload_left_ = fpdu_.payload;
@@ -186,7 +186,7 @@ void fpdu_stream::begin_fpdu(const moment& at) {
   }
 }
 
-extent fpdu_stream::read_body(extent data, const moment& at) {
+extent fpdu_stream::read_body(extent data, const frame_stamp& at) {
   const extent payload = data.first(payload_left_);
   if (iwarp::is_send(fpdu_.op) && send_)
     send_->append(payload);
@@ -202,7 +202,7 @@ extent fpdu_stream::read_body(extent data, const moment& at) {
   return data.after(payload.size + trailer.size);
 }
 
-void fpdu_stream::end_fpdu(const moment& at) {
+void fpdu_stream::end_fpdu(const frame_stamp& at) {
   const bytes& control = control_.head;
   if (fpdu_.op == iwarp::opcode::write) {
     owner_->add(side_, {event::type::write,

@@ -29,18 +29,18 @@ public:
 private:
   enum class state { starting, handshake, header, body, lost, abandoned };
 
-  void deliver(extent content, std::size_t repeated, const moment& at) override;
-  void lose(std::size_t count, const moment& at) override;
+  void deliver(extent content, std::size_t repeated, const frame_stamp& at) override;
+  void lose(std::size_t count, const frame_stamp& at) override;
 
-  void consume(extent data, const moment& at);
+  void consume(extent data, const frame_stamp& at);
   /// Each returns the bytes that it has left over.
-  extent read_handshake(extent data, const moment& at);
-  extent read_header(extent data, const moment& at);
-  extent read_body(extent data, const moment& at);
+  extent read_handshake(extent data, const frame_stamp& at);
+  extent read_header(extent data, const frame_stamp& at);
+  extent read_body(extent data, const frame_stamp& at);
   extent find_place(extent data);
-  void begin_fpdu(const moment& at);
-  void end_fpdu(const moment& at);
-  void lose_place(const moment& at);
+  void begin_fpdu(const frame_stamp& at);
+  void end_fpdu(const frame_stamp& at);
+  void lose_place(const frame_stamp& at);
 
   connection* owner_;
   unsigned side_;

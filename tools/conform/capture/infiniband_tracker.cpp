@@ -37,7 +37,7 @@ std::string queue_pair_name(const host_address& host, std::uint32_t number) {
 
 /// With a handshake, side 0 is the client.
 struct rc_connection {
-  rc_connection(ledger& book, carrier via) : rpc(book, fabric_name(via), false) {}
+  rc_connection(capture_state& book, carrier via) : rpc(book, fabric_name(via), false) {}
 
   connection rpc;
   std::array<std::unique_ptr<rc_flow>, 2> flows; ///< By their senders.
@@ -55,9 +55,9 @@ struct rc_side {
 
 class infiniband_tracker final : public tracker {
 public:
-  explicit infiniband_tracker(ledger& book) noexcept : book_(&book) {}
+  explicit infiniband_tracker(capture_state& book) noexcept : book_(&book) {}
 
-  void add(const packet& next, const moment& at) override {
+  void add(const packet& next, const frame_stamp& at) override {
     constexpr std::uint32_t datagram_send = 0x64;
     constexpr std::uint32_t management_queue_pair = 1;
     const std::optional<transport_packet> header = transport_packet::decode(next.content);
@@ -125,7 +125,7 @@ private:
 
   // The connection manager.
 
-  void take_management(const packet& next, extent mad, const moment& at) {
+  void take_management(const packet& next, extent mad, const frame_stamp& at) {
     constexpr std::size_t mad_header_size = 24;
     constexpr std::uint32_t connection_management = 7;
     const extent body = mad.after(mad_header_size);
@@ -184,7 +184,7 @@ private:
     return client.owner;
   }
 
-  void take_request(const packet& next, extent body, const moment& at) {
+  void take_request(const packet& next, extent body, const frame_stamp& at) {
     constexpr std::uint32_t ip_service = 1;
     constexpr std::size_t ip_header_size = 36;
     const std::uint32_t queue_pair = body.number(32, 3);
@@ -218,7 +218,7 @@ private:
     rpc.open(0, role::client, data, at);
   }
 
-  void take_reply(const packet& next, extent body, const moment& at) {
+  void take_reply(const packet& next, extent body, const frame_stamp& at) {
     const std::uint32_t queue_pair = body.number(12, 3);
     rc_connection* made = join(next, {next.destination, next.source, body.number(4, 4)}, 1,
                                queue_pair, body.number(20, 3));
@@ -237,7 +237,7 @@ private:
 
   // Data.
 
-  void take_data(const packet& next, const transport_packet& header, const moment& at) {
+  void take_data(const packet& next, const transport_packet& header, const frame_stamp& at) {
     const path_key key{next.source, next.destination, header.queue_pair};
     auto found = flows_.find(key);
     if (found != flows_.end() &&
@@ -261,7 +261,7 @@ private:
       look_for_opposite(key, *send, at);
   }
 
-  void look_for_opposite(const path_key& key, extent send, const moment& at) {
+  void look_for_opposite(const path_key& key, extent send, const frame_stamp& at) {
     event first{.kind = event::type::send, .at = at};
     first.send.append(send);
     const seen_message message(first);
@@ -285,7 +285,7 @@ private:
   }
 
   /// The connection that has a handshake, or else the caller's, takes over the other's flow.
-  void pair(rc_side keeper, rc_side giver, bool keeper_calls, const moment& at) {
+  void pair(rc_side keeper, rc_side giver, bool keeper_calls, const frame_stamp& at) {
     if (giver.owner->rpc.has_handshake() || (!keeper_calls && !keeper.owner->rpc.has_handshake()))
       std::swap(keeper, giver);
     rc_connection& kept = *keeper.owner;
@@ -304,7 +304,7 @@ private:
     retire(given);
   }
 
-  ledger* book_;
+  capture_state* book_;
   std::list<rc_connection> connections_;
   std::map<path_key, rc_side> flows_;
   std::map<path_key, rc_side> by_cm_id_;
@@ -313,7 +313,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<tracker> make_infiniband_tracker(ledger& book) {
+std::unique_ptr<tracker> make_infiniband_tracker(capture_state& book) {
   return std::make_unique<infiniband_tracker>(book);
 }
 

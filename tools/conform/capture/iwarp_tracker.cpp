@@ -29,7 +29,7 @@ using tcp_ends = std::array<tcp_end, 2>;
 
 class tcp_connection {
 public:
-  tcp_connection(ledger& book, const tcp_ends& ends) : rpc(book, "iWARP", true) {
+  tcp_connection(capture_state& book, const tcp_ends& ends) : rpc(book, "iWARP", true) {
     for (const unsigned side : {0U, 1U}) {
       rpc.name(side, ends.at(side).first.to_string(ends.at(side).second));
       rpc.note_port(side, ends.at(side).second);
@@ -46,7 +46,7 @@ public:
     return std::abs(stream.distance_to(segment.sequence)) > widest_tcp_window;
   }
 
-  void add(unsigned side, const tcp_segment& segment, const moment& at) {
+  void add(unsigned side, const tcp_segment& segment, const frame_stamp& at) {
     fpdu_stream& stream = streams_.at(side);
     fpdu_stream& opposite = streams_.at(1 - side);
     rpc.touch(at);
@@ -97,9 +97,9 @@ private:
 
 class iwarp_tracker final : public tracker {
 public:
-  explicit iwarp_tracker(ledger& book) noexcept : book_(&book) {}
+  explicit iwarp_tracker(capture_state& book) noexcept : book_(&book) {}
 
-  void add(const packet& next, const moment& at) override {
+  void add(const packet& next, const frame_stamp& at) override {
     const extent tcp = next.content;
     const std::size_t header = tcp.held.size() < 14 ? 0 : 4 * (tcp.number(12, 1) >> 4U);
     if (header < 20 || header > tcp.size)
@@ -144,13 +144,13 @@ public:
   }
 
 private:
-  ledger* book_;
+  capture_state* book_;
   std::map<tcp_ends, tcp_connection> connections_;
 };
 
 } // namespace
 
-std::unique_ptr<tracker> make_iwarp_tracker(ledger& book) {
+std::unique_ptr<tracker> make_iwarp_tracker(capture_state& book) {
   return std::make_unique<iwarp_tracker>(book);
 }
 

@@ -114,7 +114,7 @@ bool rc_flow::is_foreign(const transport_packet& next) const noexcept {
   return has_requests_ && next.is_request() && std::abs(distance_to(next.psn)) > widest_psn_window;
 }
 
-void rc_flow::add(const transport_packet& next, extent content, const moment& at,
+void rc_flow::add(const transport_packet& next, extent content, const frame_stamp& at,
                   rc_flow* opposite) {
   owner_->touch(at);
   if (const std::uint32_t shown = mtu_shown_by(next); shown != 0)
@@ -142,7 +142,8 @@ void rc_flow::add(const transport_packet& next, extent content, const moment& at
   offer(next.psn, count, content, at);
 }
 
-void rc_flow::take_response(const transport_packet& next, const moment& at, rc_flow* opposite) {
+void rc_flow::take_response(const transport_packet& next, const frame_stamp& at,
+                            rc_flow* opposite) {
   constexpr std::uint32_t not_ready = 1;
   constexpr std::uint32_t refused = 3;
   constexpr std::uint32_t sequence_error = 0;
@@ -165,12 +166,12 @@ void rc_flow::take_response(const transport_packet& next, const moment& at, rc_f
   owner_->add(side_, {.kind = event::type::end, .at = at});
 }
 
-void rc_flow::lose(std::size_t /*count*/, const moment& at) {
+void rc_flow::lose(std::size_t /*count*/, const frame_stamp& at) {
   send_.reset();
   owner_->add(side_, {.kind = event::type::gap, .at = at});
 }
 
-void rc_flow::deliver(extent content, std::size_t /*repeated*/, const moment& at) {
+void rc_flow::deliver(extent content, std::size_t /*repeated*/, const frame_stamp& at) {
   const transport_packet next = *transport_packet::decode(content);
   const std::uint32_t opcode = next.opcode;
   if (opcode <= send_only_immediate || invalidates_key(opcode))
@@ -185,7 +186,7 @@ void rc_flow::deliver(extent content, std::size_t /*repeated*/, const moment& at
     lose(1, at);
 }
 
-void rc_flow::take_send(const transport_packet& next, const moment& at) {
+void rc_flow::take_send(const transport_packet& next, const frame_stamp& at) {
   if (starts_send(next.opcode))
     send_ = owner_->new_send();
   if (!send_)

@@ -33,16 +33,16 @@ public:
   /// Whether a request's PSN is so far off that it has to belong to a later connection.
   [[nodiscard]] bool is_foreign(const transport_packet& next) const noexcept;
   /// `content` is the whole of `next`. `opposite` is null while the other direction is not known.
-  void add(const transport_packet& next, extent content, const moment& at, rc_flow* opposite);
+  void add(const transport_packet& next, extent content, const frame_stamp& at, rc_flow* opposite);
 
   /// The path MTU, or 0 if it is not known. It decides how many PSNs a Read takes.
   std::uint32_t mtu = 0;
 
 private:
-  void deliver(extent content, std::size_t repeated, const moment& at) override;
-  void lose(std::size_t count, const moment& at) override;
-  void take_response(const transport_packet& next, const moment& at, rc_flow* opposite);
-  void take_send(const transport_packet& next, const moment& at);
+  void deliver(extent content, std::size_t repeated, const frame_stamp& at) override;
+  void lose(std::size_t count, const frame_stamp& at) override;
+  void take_response(const transport_packet& next, const frame_stamp& at, rc_flow* opposite);
+  void take_send(const transport_packet& next, const frame_stamp& at);
 
   connection* owner_;
   unsigned side_;

@@ -117,7 +117,7 @@ public:
   void doubt(rule which) noexcept { ++of(which).unjudged; }
   /// `explain` returns the `breach`. Only the first of each rule is put into words.
   template <class Explain>
-  [[gnu::cold, gnu::noinline]] void fail(rule which, const moment& at, Explain explain) {
+  [[gnu::cold, gnu::noinline]] void fail(rule which, const frame_stamp& at, Explain explain) {
     tally& count = of(which);
     if (count.broken++ == 0)
       count.first = explain();
@@ -126,7 +126,8 @@ public:
       count.frames.push_back(at.frame);
   }
   /// Returns `holds`.
-  template <class Explain> bool check(rule which, bool holds, const moment& at, Explain explain) {
+  template <class Explain>
+  bool check(rule which, bool holds, const frame_stamp& at, Explain explain) {
     if (holds)
       pass(which);
     else

@@ -28,7 +28,7 @@ bool seen_message::is_unmistakable() const noexcept {
          (header.xid != 0 || wire::decode(payload(), call) == wire::status::ok);
 }
 
-std::string show(const captured_send& send, const moment& at) {
+std::string show(const captured_send& send, const frame_stamp& at) {
   std::string text = fmt::format("frame {}: {}", at.frame, describe(send.head));
   if (!send.is_whole())
     text += fmt::format("\n  those are the first {} bytes of a Send of {}", send.head.size(),

@@ -14,7 +14,7 @@ struct seen_message {
   explicit seen_message(const event& from);
 
   const captured_send& send;
-  const moment& at;
+  const frame_stamp& at;
   wire::header header;
   wire::status status;
 
@@ -39,7 +39,7 @@ struct seen_message {
 };
 
 /// "frame 7: RDMA_MSG xid ...", with a line for each chunk.
-[[nodiscard]] std::string show(const captured_send& send, const moment& at);
+[[nodiscard]] std::string show(const captured_send& send, const frame_stamp& at);
 [[nodiscard]] inline std::string show(const seen_message& message) {
   return show(message.send, message.at);
 }
@@ -59,7 +59,7 @@ struct offered_segment {
 
 /// A call that has had no reply yet.
 struct open_call {
-  moment at;
+  frame_stamp at;
   captured_send send; ///< Its header, and the start of what follows.
   /// In the order of the header: the Read list, the Write chunks, and the Reply chunk.
   std::vector<offered_segment> segments{};

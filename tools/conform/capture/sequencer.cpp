@@ -13,7 +13,7 @@ void sequencer::start_at(std::uint32_t number) noexcept {
   next_ = known_ = known_at_sweep_ = number;
 }
 
-void sequencer::note_sent_up_to(std::int64_t position, const moment& at) {
+void sequencer::note_sent_up_to(std::int64_t position, const frame_stamp& at) {
   if (position <= known_)
     return;
   if (next_ >= known_)
@@ -22,12 +22,13 @@ void sequencer::note_sent_up_to(std::int64_t position, const moment& at) {
   last_evidence_ = at;
 }
 
-void sequencer::expect(std::uint32_t number, const moment& at) {
+void sequencer::expect(std::uint32_t number, const frame_stamp& at) {
   if (started_)
     note_sent_up_to(next_ + distance_to(number), at);
 }
 
-void sequencer::offer(std::uint32_t number, std::uint32_t count, extent content, const moment& at) {
+void sequencer::offer(std::uint32_t number, std::uint32_t count, extent content,
+                      const frame_stamp& at) {
   const std::int64_t position = next_ + distance_to(number);
   if (position <= next_) {
     pass_on(position, count, content, at);
@@ -40,7 +41,8 @@ void sequencer::offer(std::uint32_t number, std::uint32_t count, extent content,
     place = {count, {content.held.begin(), content.held.end()}, content.size, at};
 }
 
-void sequencer::pass_on(std::int64_t position, std::uint32_t count, extent content, moment at) {
+void sequencer::pass_on(std::int64_t position, std::uint32_t count, extent content,
+                        frame_stamp at) {
   if (position + count <= next_)
     return;
   if (next_ < known_)
@@ -63,7 +65,7 @@ void sequencer::give_up_before(std::int64_t limit) {
   while (next_ < limit) {
     const bool has_more = !early_.empty();
     const std::int64_t end = has_more ? std::min(early_.begin()->first, limit) : limit;
-    moment at = has_more ? early_.begin()->second.at : last_evidence_;
+    frame_stamp at = has_more ? early_.begin()->second.at : last_evidence_;
     at.earliest = std::min(at.time, missing_since_);
     lose(static_cast<std::size_t>(end - next_), at);
     next_ = end;

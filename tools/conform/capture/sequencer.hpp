@@ -22,9 +22,9 @@ public:
   void start_at(std::uint32_t number) noexcept;
 
   /// A packet that takes up `count` numbers.
-  void offer(std::uint32_t number, std::uint32_t count, extent content, const moment& at);
+  void offer(std::uint32_t number, std::uint32_t count, extent content, const frame_stamp& at);
   /// Notes that all before `number` has been sent, as an acknowledgement shows.
-  void expect(std::uint32_t number, const moment& at);
+  void expect(std::uint32_t number, const frame_stamp& at);
   /// Gives up on what was already missing at the last sweep.
   void sweep();
   /// Gives up on all that is missing.
@@ -36,19 +36,19 @@ protected:
   ~sequencer() = default;
 
   /// The first `repeated` of the packet's numbers have been delivered or given up before.
-  virtual void deliver(extent content, std::size_t repeated, const moment& at) = 0;
-  virtual void lose(std::size_t count, const moment& at) = 0;
+  virtual void deliver(extent content, std::size_t repeated, const frame_stamp& at) = 0;
+  virtual void lose(std::size_t count, const frame_stamp& at) = 0;
 
 private:
   struct early_packet {
     std::uint32_t count;
     bytes held;
     std::size_t size;
-    moment at;
+    frame_stamp at;
   };
 
-  void note_sent_up_to(std::int64_t position, const moment& at);
-  void pass_on(std::int64_t position, std::uint32_t count, extent content, moment at);
+  void note_sent_up_to(std::int64_t position, const frame_stamp& at);
+  void pass_on(std::int64_t position, std::uint32_t count, extent content, frame_stamp at);
   void pass_on_held();
   void give_up_before(std::int64_t limit);
 
@@ -58,7 +58,7 @@ private:
   std::int64_t next_ = 0;
   std::int64_t known_ = 0; ///< All before this has been sent.
   std::int64_t known_at_sweep_ = 0;
-  moment last_evidence_; ///< When `known_` last rose.
+  frame_stamp last_evidence_; ///< When `known_` last rose.
   nanoseconds time_at_sweep_{};
   nanoseconds missing_since_{}; ///< Has a meaning while `next_ < known_`.
   std::map<std::int64_t, early_packet> early_;

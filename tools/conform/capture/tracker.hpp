@@ -14,7 +14,7 @@ class tracker {
 public:
   virtual ~tracker() = default;
 
-  virtual void add(const packet& next, const moment& at) = 0;
+  virtual void add(const packet& next, const frame_stamp& at) = 0;
   /// Gives up on packets that were missing at the last sweep, and judges what came before
   /// `horizon`.
   virtual void sweep(std::uint64_t horizon) = 0;
@@ -23,15 +23,16 @@ public:
 protected:
   /// Whether to be done with a connection. In a crowd, one that is idle goes too. Should it wake,
   /// it is taken for one whose start the capture lacks.
-  static bool is_over(const connection& which, const ledger& book, std::uint64_t horizon) noexcept {
+  static bool is_over(const connection& which, const capture_state& book,
+                      std::uint64_t horizon) noexcept {
     constexpr std::size_t most_connections = 4096;
     return which.last_frame() < horizon &&
            (which.has_ended() || book.live_connections > most_connections);
   }
 };
 
-[[nodiscard]] std::unique_ptr<tracker> make_iwarp_tracker(ledger& book);
+[[nodiscard]] std::unique_ptr<tracker> make_iwarp_tracker(capture_state& book);
 /// For InfiniBand's transport, which both versions of RoCE carry too.
-[[nodiscard]] std::unique_ptr<tracker> make_infiniband_tracker(ledger& book);
+[[nodiscard]] std::unique_ptr<tracker> make_infiniband_tracker(capture_state& book);
 
 } // namespace rpcrdma::conform::capture_mode

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
 // The calls by which libibverbs reaches the kernel. A program's own definitions come before those
-// of its libraries, so these get them all, and pass on those that are not for the stand-in's
+// of its libraries, so these get them all, and pass on those that are not for the mock's
 // device. Each has a name of its own in C++, because libc's headers may define the real one inline.
 
-#include "mlx5/stand_in/kernel.hpp"
+#include "mlx5/mock/kernel.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -19,7 +19,7 @@ namespace rpcrdma::test::mlx5 {
 namespace {
 
 bool names_node(const char* path) {
-  return kernel::current() != nullptr && std::string_view(path) == "/dev/infiniband/stand-in";
+  return kernel::current() != nullptr && std::string_view(path) == "/dev/infiniband/mock";
 }
 
 bool is_node(int descriptor) {

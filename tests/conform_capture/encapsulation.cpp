@@ -30,20 +30,20 @@ word_string address_words(const wire::segment& target) {
 /// Side 0 is the client.
 class link_layer {
 public:
-  explicit link_layer(carriage via) : via_(via) {
+  explicit link_layer(encapsulation via) : via_(via) {
     result.link_type = DLT_EN10MB;
-    if (via == carriage::infiniband_erf)
+    if (via == encapsulation::infiniband_erf)
       result.link_type = DLT_ERF;
-    if (via == carriage::iwarp_ipv6_cooked || via == carriage::iwarp_cooked2)
-      result.link_type = via == carriage::iwarp_cooked2 ? DLT_LINUX_SLL2 : DLT_LINUX_SLL;
+    if (via == encapsulation::iwarp_ipv6_cooked || via == encapsulation::iwarp_cooked2)
+      result.link_type = via == encapsulation::iwarp_cooked2 ? DLT_LINUX_SLL2 : DLT_LINUX_SLL;
   }
 
   /// `packet` starts with the Base Transport Header.
   void add_infiniband(unsigned from, const byte_string& packet) {
     const byte_string body = join(packet, byte_string(4)); // The invariant CRC.
-    if (via_ == carriage::roce1)
+    if (via_ == encapsulation::roce1)
       return add_link(0x8915, join(ipv6_header(from, 0x1b, body), body));
-    if (via_ != carriage::infiniband_erf)
+    if (via_ != encapsulation::infiniband_erf)
       return add_ip(from, 17,
                     join(from_words({(49152U << 16U) | 4791, (8 + size_word(body)) << 16U}), body));
     const byte_string local = join(
@@ -54,7 +54,7 @@ public:
   }
 
   void add_ip(unsigned from, std::uint32_t protocol, const byte_string& payload) {
-    if (via_ == carriage::roce2_ipv6_vlan || via_ == carriage::iwarp_ipv6_cooked)
+    if (via_ == encapsulation::roce2_ipv6_vlan || via_ == encapsulation::iwarp_ipv6_cooked)
       return add_link(0x86dd, join(ipv6_header(from, protocol, payload), payload));
     add_link(0x0800, join(from_words({0x45000000 | (20 + size_word(payload)), 0x4000,
                                       0x40000000 | (protocol << 16U), 0xc0000201 + from,
@@ -71,12 +71,12 @@ private:
   }
 
   void add_link(std::uint32_t type, const byte_string& payload) {
-    if (via_ == carriage::iwarp_cooked2)
+    if (via_ == encapsulation::iwarp_cooked2)
       return add_frame(join(from_words({type << 16U, 1, 0x00010006, 0, 0}), payload));
-    if (via_ == carriage::iwarp_ipv6_cooked)
+    if (via_ == encapsulation::iwarp_ipv6_cooked)
       return add_frame(join(from_words({1, 0x00060000, 0, type}), payload));
     const byte_string tag =
-        via_ == carriage::roce2_ipv6_vlan ? from_words({0x81006007}) : byte_string();
+        via_ == encapsulation::roce2_ipv6_vlan ? from_words({0x81006007}) : byte_string();
     byte_string frame =
         join(from_words({0x02000000, 0x00010200, 2}), tag, two_bytes(type), payload);
     frame.resize(std::max<std::size_t>(frame.size(), 60));
@@ -88,7 +88,7 @@ private:
         {data, data.size(), std::chrono::microseconds(50) * result.frames.size()});
   }
 
-  carriage via_;
+  encapsulation via_;
 };
 
 class rc_carrier {
@@ -278,9 +278,9 @@ template <class Carrier> void carry(Carrier carrier, const conversation& talk) {
 
 } // namespace
 
-recording record(const conversation& talk, carriage via, std::size_t segment_size) {
+recording record(const conversation& talk, encapsulation via, std::size_t segment_size) {
   link_layer out(via);
-  if (via < carriage::iwarp)
+  if (via < encapsulation::iwarp)
     carry(rc_carrier(out, talk), talk);
   else
     carry(tcp_carrier(out, talk, segment_size), talk);

@@ -18,10 +18,10 @@ namespace rpcrdma::conform::capture_mode {
 
 enum class role : std::uint8_t { client, server };
 
-class referee {
+class rule_checker {
 public:
   /// `figures` has what each side announced, and gets the counts.
-  referee(findings& found, connection_summary& figures) noexcept
+  rule_checker(findings& found, connection_summary& figures) noexcept
       : found_(&found), figures_(&figures), credits_(figures) {}
 
   /// The capture holds this side's traffic from its very start.
@@ -39,7 +39,7 @@ public:
 private:
   struct suspicion {
     rule which;
-    moment at;
+    frame_stamp at;
     breach what;
     std::uint64_t ordinal = 0; ///< Of a call that no grant has allowed so far.
     /// A lost call would explain it only if that call used another's key again.
@@ -47,21 +47,21 @@ private:
   };
   struct history {
     bool is_whole = false; ///< Nothing is missing since the connection began.
-    std::optional<moment> last_gap{};
+    std::optional<frame_stamp> last_gap{};
     std::uint64_t gaps = 0;
     std::uint64_t cut_off = 0;
     bool has_events = false;
     std::vector<suspicion> awaiting{}; ///< Those that a message from this side could dispel.
 
     /// Whether nothing can be missing from just before `since` until now.
-    [[nodiscard]] bool is_whole_since(const moment& since) const noexcept {
+    [[nodiscard]] bool is_whole_since(const frame_stamp& since) const noexcept {
       return is_whole || (last_gap && since.is_after(*last_gap));
     }
   };
 
-  void lose(role from, const moment& at);
+  void lose(role from, const frame_stamp& at);
   template <class Explain> void suspect(history& witness, suspicion doubt, Explain explain);
-  void settle(history& witness, const moment& now);
+  void settle(history& witness, const frame_stamp& now);
   void confirm(suspicion& doubt);
 
   void take_send(role from, const seen_message& message);

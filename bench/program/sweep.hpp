@@ -32,9 +32,9 @@ private:
   std::string heading_;
 };
 
-/// Gives each standing its rounds. `race` runs one round for the standing with that index.
-void interleave(heat& held, unsigned rounds, const progress_line& progress,
-                const std::function<round_result(std::size_t)>& race);
+/// Gives each contender its rounds. `measure_round` runs one for the contender with that index.
+void interleave(workload_result& outcome, unsigned rounds, const progress_line& progress,
+                const std::function<round_result(std::size_t)>& measure_round);
 
 /// Where the results go. It finds a fault with the report or the baseline before any round has run.
 class presenter {

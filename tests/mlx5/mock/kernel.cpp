@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "mlx5/stand_in/kernel.hpp"
+#include "mlx5/mock/kernel.hpp"
 
 #include <fcntl.h>
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -92,17 +92,17 @@ kernel::kernel() {
   events_read_ = posix::descriptor(ends[0]);
   events_written_ = posix::descriptor(ends[1]);
   running_kernel = this;
-  ::setenv("SYSFS_PATH", STAND_IN_SYSFS, 1);
+  ::setenv("SYSFS_PATH", MOCK_SYSFS, 1);
   ibv_device** devices = ibv_get_device_list(nullptr);
   if (devices == nullptr)
-    throw std::system_error(errno, std::generic_category(), "listing the stand-in's devices");
+    throw std::system_error(errno, std::generic_category(), "listing the mock's devices");
   const bool has_provider = *devices != nullptr;
   if (has_provider)
     device_ = ibv_open_device(*devices);
   const int number = errno;
   ibv_free_device_list(devices);
   if (has_provider && device_ == nullptr)
-    throw std::system_error(number, std::generic_category(), "opening the stand-in's device");
+    throw std::system_error(number, std::generic_category(), "opening the mock's device");
 }
 
 kernel::~kernel() {

@@ -4,7 +4,7 @@
 // Reads the send queues as a ConnectX would, copies the bytes that their entries name, and writes
 // the completions. That is just enough for whole calls: it checks no key, and has no wire.
 
-#include "mlx5/stand_in/kernel.hpp"
+#include "mlx5/mock/kernel.hpp"
 
 #include "engine/event_loop.hpp"
 

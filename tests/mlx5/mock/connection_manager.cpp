@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "mlx5/stand_in/connection_manager.hpp"
+#include "mlx5/mock/connection_manager.hpp"
 
 #include <sys/eventfd.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "program/contest.hpp"
+#include "program/sweep.hpp"
 
 #include "common/console.hpp"
 #include "load/host.hpp"
@@ -53,18 +53,18 @@ void progress_line::show(std::string_view line) const {
     std::cerr << "\r\033[K" << line;
 }
 
-void interleave(heat& held, unsigned rounds, const progress_line& progress,
-                const std::function<round_result(std::size_t)>& race) {
-  const std::size_t count = held.standings.size();
+void interleave(workload_result& outcome, unsigned rounds, const progress_line& progress,
+                const std::function<round_result(std::size_t)>& measure_round) {
+  const std::size_t count = outcome.contenders.size();
   for (unsigned round = 0; round < rounds; ++round) {
     progress.round(round + 1, rounds);
     // Every other round runs backwards, so that no one always follows the same contender.
     for (std::size_t turn = 0; turn < count; ++turn) {
       const std::size_t index = round % 2 == 0 ? turn : count - 1 - turn;
-      const round_result result = race(index);
-      held.standings[index].rounds.push_back(result.measured);
+      const round_result result = measure_round(index);
+      outcome.contenders[index].rounds.push_back(result.measured);
       if (!result.negotiated.empty())
-        held.standings[index].detail = result.negotiated;
+        outcome.contenders[index].detail = result.negotiated;
     }
   }
 }
@@ -114,8 +114,8 @@ int presenter::show(comparison results) const {
       throw_errno("cannot write " + options_.report);
   }
 
-  for (const heat& one : results.heats)
-    for (const standing& each : one.standings)
+  for (const workload_result& one : results.workloads)
+    for (const contender_result& each : one.contenders)
       if (const auto since = one.change_of(each); since && since->is_loss())
         failures.push_back(
             fmt::format("{}: {} is {:.0f}% slower than in the baseline, which is beyond the spread",

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "conform/capture/referee.hpp"
+#include "conform/capture/rule_checker.hpp"
 
 #include "conform/message.hpp"
 
@@ -43,13 +43,13 @@ bool has_unknown_direction(const seen_message& message) {
 
 } // namespace
 
-void referee::open(role side) {
+void rule_checker::open(role side) {
   (side == role::client ? client_ : server_).is_whole = true;
   if (side == role::server)
     credits_.start();
 }
 
-void referee::take(role from, const event& next) {
+void rule_checker::take(role from, const event& next) {
   history& side = from == role::client ? client_ : server_;
   if (next.kind == event::type::gap) {
     side.gaps += side.has_events || side.is_whole ? 1 : 0;
@@ -64,7 +64,7 @@ void referee::take(role from, const event& next) {
     take_transfer(next); // A client's transfers serve callbacks, whose chunks are not followed.
 }
 
-bool referee::lacks_call(const event& from_server) const {
+bool rule_checker::lacks_call(const event& from_server) const {
   if (from_server.kind == event::type::send)
     return from_server.send.head.size() >= 4 &&
            calls_.find(wire::load32(from_server.send.head.data())) == nullptr;
@@ -73,11 +73,11 @@ bool referee::lacks_call(const event& from_server) const {
 
 // Gaps and suspicions.
 
-[[gnu::noinline]] void referee::lose(role from, const moment& at) {
+[[gnu::noinline]] void rule_checker::lose(role from, const frame_stamp& at) {
   history& side = from == role::client ? client_ : server_;
   side.is_whole = false;
   // The clock may have been set back, so the latest frame need not have the latest time.
-  const moment before = side.last_gap.value_or(at);
+  const frame_stamp before = side.last_gap.value_or(at);
   side.last_gap = {std::max(before.frame, at.frame), std::max(before.time, at.time)};
   for (const suspicion& each : side.awaiting)
     found_->doubt(each.which);
@@ -89,7 +89,7 @@ bool referee::lacks_call(const event& from_server) const {
 }
 
 template <class Explain>
-[[gnu::noinline]] void referee::suspect(history& witness, suspicion doubt, Explain explain) {
+[[gnu::noinline]] void rule_checker::suspect(history& witness, suspicion doubt, Explain explain) {
   if (witness.awaiting.size() == most_suspicions)
     return found_->doubt(doubt.which);
   if ((*found_)[doubt.which].broken == 0)
@@ -97,11 +97,11 @@ template <class Explain>
   witness.awaiting.push_back(std::move(doubt));
 }
 
-void referee::confirm(suspicion& doubt) {
+void rule_checker::confirm(suspicion& doubt) {
   found_->fail(doubt.which, doubt.at, [&] { return std::move(doubt.what); });
 }
 
-[[gnu::noinline]] void referee::settle(history& witness, const moment& now) {
+[[gnu::noinline]] void rule_checker::settle(history& witness, const frame_stamp& now) {
   for (suspicion& each : witness.awaiting)
     if (now.is_after(each.at))
       confirm(each);
@@ -110,7 +110,7 @@ void referee::confirm(suspicion& doubt) {
 
 // Sends.
 
-void referee::take_send(role from, const seen_message& message) {
+void rule_checker::take_send(role from, const seen_message& message) {
   check_size(from, message);
   if (!message.is_cut_off())
     return from == role::client ? take_from_client(message) : take_from_server(message);
@@ -123,7 +123,7 @@ void referee::take_send(role from, const seen_message& message) {
     calls_.close(message.header.xid);
 }
 
-void referee::check_size(role from, const seen_message& message) {
+void rule_checker::check_size(role from, const seen_message& message) {
   const bool is_call = from == role::client;
   const announcement& sender = is_call ? figures_->client_said : figures_->server_said;
   const announcement& receiver = is_call ? figures_->server_said : figures_->client_said;
@@ -143,7 +143,7 @@ void referee::check_size(role from, const seen_message& message) {
   });
 }
 
-void referee::take_from_client(const seen_message& message) {
+void rule_checker::take_from_client(const seen_message& message) {
   const bool is_error = message.is(wire::procedure::error);
   const bool is_long_reply = message.is(wire::procedure::nomsg) && message.header.reads.empty() &&
                              message.header.reply.has_value();
@@ -171,7 +171,7 @@ void referee::take_from_client(const seen_message& message) {
     remember(message).bad_answer = bad_answer;
 }
 
-open_call& referee::remember(const seen_message& message) {
+open_call& rule_checker::remember(const seen_message& message) {
   const std::uint32_t xid = message.header.xid;
   const bool is_repeat = calls_.find(xid) != nullptr;
   if (is_repeat)
@@ -183,7 +183,7 @@ open_call& referee::remember(const seen_message& message) {
 }
 
 /// From here on, the call is as if the capture had lost it.
-[[gnu::noinline]] void referee::drop_call(std::uint32_t xid) {
+[[gnu::noinline]] void rule_checker::drop_call(std::uint32_t xid) {
   const open_call& call = calls_.close(xid);
   ++figures_->unanswered;
   lose(role::client, call.at);
@@ -191,12 +191,12 @@ open_call& referee::remember(const seen_message& message) {
     credits_.answer(credits_.grant(), true, call.at);
 }
 
-void referee::limit_calls(std::size_t most) {
+void rule_checker::limit_calls(std::size_t most) {
   while (calls_.weight() > most)
     drop_call(calls_.oldest());
 }
 
-void referee::take_call(const seen_message& message, bool is_certain) {
+void rule_checker::take_call(const seen_message& message, bool is_certain) {
   count_call(message);
   const verdicts judge(*found_, message);
   std::optional<wire::call_header> rpc = check_call(judge, message);
@@ -217,7 +217,7 @@ void referee::take_call(const seen_message& message, bool is_certain) {
     found_->doubt(rule::grant_obeyed);
 }
 
-void referee::count_call(const seen_message& message) {
+void rule_checker::count_call(const seen_message& message) {
   const wire::header& header = message.header;
   bool has_read_chunk = false;
   for (const wire::read_segment each : header.reads)
@@ -231,7 +231,7 @@ void referee::count_call(const seen_message& message) {
   figures_->with_reply_chunk += header.reply ? 1U : 0U;
 }
 
-void referee::spend_credit(const seen_message& message, open_call& call) {
+void rule_checker::spend_credit(const seen_message& message, open_call& call) {
   call.takes_credit = true;
   const std::uint64_t ordinal = credits_.take(message.header.credits, message.at);
   const bool is_first = !credits_.has_grant();
@@ -248,7 +248,7 @@ void referee::spend_credit(const seen_message& message, open_call& call) {
   });
 }
 
-void referee::take_from_server(const seen_message& message) {
+void rule_checker::take_from_server(const seen_message& message) {
   if (!is_callback(message))
     return take_reply(message, !has_unknown_direction(message));
   ++figures_->callbacks;
@@ -258,7 +258,7 @@ void referee::take_from_server(const seen_message& message) {
   callbacks_.insert(message.header.xid);
 }
 
-void referee::take_reply(const seen_message& message, bool is_certain) {
+void rule_checker::take_reply(const seen_message& message, bool is_certain) {
   const wire::header& header = message.header;
   const open_call* open = calls_.find(header.xid);
   const open_call* call = open != nullptr && !open->is_ambiguous ? open : nullptr;
@@ -296,7 +296,7 @@ void referee::take_reply(const seen_message& message, bool is_certain) {
   calls_.close(header.xid, call != nullptr ? message.at.frame : 0);
 }
 
-void referee::take_stray_reply(const seen_message& message) {
+void rule_checker::take_stray_reply(const seen_message& message) {
   // If its call was lost, the transfers before it may have been for that call.
   for (suspicion& each : client_.awaiting)
     each.is_strong = false;
@@ -311,12 +311,12 @@ void referee::take_stray_reply(const seen_message& message) {
 
 // Reads and Writes.
 
-[[gnu::noinline]] void referee::take_transfer(const event& transfer) {
+[[gnu::noinline]] void rule_checker::take_transfer(const event& transfer) {
   const bool is_write = transfer.kind == event::type::write;
   (is_write ? figures_->bytes_written : figures_->bytes_read) += transfer.target.length;
   if (transfer.target.length == 0) // That reaches no memory. Peers use it as a probe.
     return;
-  const landing place = calls_.place(transfer.target, is_write);
+  const transfer_target place = calls_.place(transfer.target, is_write);
   const rule in_chunk = is_write ? rule::write_in_chunk : rule::read_in_chunk;
   const auto explain = [&] {
     breach what{is_write ? "RDMA Writes only within the Write and Reply chunks of calls in flight"
@@ -338,8 +338,8 @@ void referee::take_stray_reply(const seen_message& message) {
     if (is_write)
       found_->pass(in_chunk);
     // If the call's reply was lost, a later call that was lost too may have offered more.
-    if (place.kind == landing::type::inside || !place.call->has_gap)
-      found_->check(overrun, place.kind == landing::type::inside, transfer.at, explain);
+    if (place.kind == transfer_target::type::inside || !place.call->has_gap)
+      found_->check(overrun, place.kind == transfer_target::type::inside, transfer.at, explain);
     else
       found_->doubt(overrun);
     return;
@@ -347,14 +347,15 @@ void referee::take_stray_reply(const seen_message& message) {
   const bool is_late = place.former != nullptr;
   const rule which = is_late ? rule_for_lateness(place.former->segment.kind) : in_chunk;
   if (is_late ? client_.is_whole_since(place.former->call_at) : client_.is_whole)
-    suspect(client_, {which, transfer.at, {}, 0, place.kind != landing::type::nowhere}, explain);
+    suspect(client_, {which, transfer.at, {}, 0, place.kind != transfer_target::type::nowhere},
+            explain);
   else
     found_->doubt(which);
 }
 
 // The end.
 
-void referee::finish(bool shows_losses) {
+void rule_checker::finish(bool shows_losses) {
   for (history* side : {&client_, &server_}) {
     for (suspicion& each : side->awaiting) {
       if (shows_losses || each.is_strong) {
@@ -381,7 +382,7 @@ void referee::finish(bool shows_losses) {
   explain_limits();
 }
 
-void referee::explain_limits() {
+void rule_checker::explain_limits() {
   std::vector<std::string>& notes = figures_->unjudged;
   if (!figures_->client_said.captured || !figures_->server_said.captured)
     notes.emplace_back("the capture lacks some of the connection's setup, and so the thresholds "

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// A stand-in for librdmacm, whose functions connection_manager.cpp defines. Every address is on the
-// stand-in's device, and a connect request goes to the listener that has its port.
+// A mock of librdmacm, whose functions connection_manager.cpp defines. Every address is on the
+// mock's device, and a connect request goes to the listener that has its port.
 
-#include "mlx5/stand_in/kernel.hpp"
+#include "mlx5/mock/kernel.hpp"
 
 #include <rdma/rdma_cma.h>
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-// A stand-in for Linux's uverbs and mlx5_ib, under the real libibverbs and libmlx5. It answers
+// A mock of Linux's uverbs and mlx5_ib, under the real libibverbs and libmlx5. It answers
 // their commands, and keeps a record of what they ask for. It enforces no key, right or limit.
 
 #include "posix/descriptor.hpp"

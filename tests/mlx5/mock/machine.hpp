@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
-#include "mlx5/stand_in/card.hpp"
-#include "mlx5/stand_in/connection_manager.hpp"
-#include "mlx5/stand_in/kernel.hpp"
+#include "mlx5/mock/card.hpp"
+#include "mlx5/mock/connection_manager.hpp"
+#include "mlx5/mock/kernel.hpp"
 
 #include "engine/access.hpp"
 
@@ -12,7 +12,7 @@
 
 namespace rpcrdma::test::mlx5 {
 
-/// An engine on which `rdma://` leads to the stand-in, and to no real device or network.
+/// An engine on which `rdma://` leads to the mock, and to no real device or network.
 struct machine {
   explicit machine(context_options memory = {}, engine_options waiting = {})
       : manager(system), owner(std::move(memory)), driver(owner, waiting),

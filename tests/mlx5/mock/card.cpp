@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "mlx5/stand_in/card.hpp"
+#include "mlx5/mock/card.hpp"
 
 #include <algorithm>
 #include <cstddef>
