@@ -4,11 +4,12 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_library(rpcrdma_cli STATIC common/background_writer.cpp common/command_line.cpp
-                               common/console.cpp common/engine_group.cpp common/network.cpp)
+                               common/console.cpp common/engine_group.cpp common/html.cpp
+                               common/network.cpp)
 target_include_directories(rpcrdma_cli PUBLIC .)
 target_compile_definitions(rpcrdma_cli PRIVATE RPCRDMA_PROJECT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rpcrdma_cli PUBLIC rpcrdma::static rpcrdma_posix CLI11::CLI11 fmt::fmt
-                                         Threads::Threads)
+                                         Threads::Threads PRIVATE Boost::headers)
 
 add_library(rpcrdma_metrics STATIC common/metrics.cpp common/tcp_listener.cpp)
 target_link_libraries(rpcrdma_metrics PUBLIC rpcrdma_cli Boost::headers)

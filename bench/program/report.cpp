@@ -2,6 +2,7 @@
 // The HTML report: one page with inline SVG, and no script or link.
 
 #include "common/console.hpp"
+#include "common/html.hpp"
 #include "program/results.hpp"
 
 #include <fmt/format.h>
@@ -14,22 +15,14 @@
 namespace rpcrdma::bench {
 namespace {
 
-constexpr const char* page_head = R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<style>
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128; background: #fff;
-       max-width: 1080px; margin: 2em auto; padding: 0 1em }
-h2 { margin-top: 1.8em; border-bottom: 1px solid #d0d7de }
+constexpr const char* page_style = R"(
 h3 { margin: 1.6em 0 .3em }
 .scroll { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2em .5em; text-align: left; vertical-align: top }
+table { font-variant-numeric: tabular-nums }
 th { white-space: nowrap }
 .figures { width: 100%; white-space: nowrap; font-size: 13px }
 .figures tr { border-bottom: 1px solid #eaeef2 }
 .figures td + td, .figures th + th { text-align: right }
-.notice { background: #fff8c5; border-left: 4px solid #d4a72c; padding: .5em .8em }
 .note { color: #57606a; font-size: 13px; margin: .2em .5em }
 .charts { display: grid; gap: 1em;
           grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)) }
@@ -41,17 +34,9 @@ th { white-space: nowrap }
 .bar { display: inline-block; height: 11px; margin-right: .4em }
 .key { margin-right: 1.5em; overflow-wrap: anywhere }
 svg { width: 100%; height: auto }
-</style>
 )";
 
-std::string escaped(std::string_view text) {
-  std::string safe;
-  for (const char each : cli::printable(text))
-    safe += std::string_view("<>&\"'").find(each) == std::string_view::npos
-                ? std::string(1, each)
-                : fmt::format("&#{};", int{each});
-  return safe;
-}
+std::string escaped(std::string_view text) { return cli::html_text(cli::printable(text)); }
 
 /// Okabe and Ito's colours, which most colour-blind readers can tell apart.
 std::string_view server_colour(std::size_t index) {
@@ -306,8 +291,8 @@ std::string summary_of_servers(const comparison& results) {
 } // namespace
 
 std::string to_html(const comparison& results) {
-  std::string html = fmt::format("{0}<title>{1}</title></head><body>\n<h1>{1}</h1>\n", page_head,
-                                 page_title(results));
+  const std::string_view title = page_title(results);
+  std::string html = cli::html_head(title, page_style) + fmt::format("<h1>{}</h1>\n", title);
   if (results.software_rdma)
     html += fmt::format("<p class=notice>{}</p>\n", escaped(software_notice));
   html += "<table>\n";

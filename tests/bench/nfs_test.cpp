@@ -364,7 +364,7 @@ TEST_CASE("a URL stays text in the table, the CSV and the report") {
       served.bench(urls, {"--op", "read", "--depth", "1,2", "--report", folder / "report.html"}));
   CHECK_THAT(table.out, Contains("Verdict: ") && Contains("Software RDMA") && !Contains("\033"));
   CHECK_THAT(read_file(folder / "report.html"), Contains("<h2>Verdicts") && Contains("<polyline") &&
-                                                    Contains("&#60;b&#62;&#34;a,") &&
+                                                    Contains("&lt;b&gt;&quot;a,") &&
                                                     !Contains("\033") && !Contains("nan"));
 
   const outcome csv = run(served.bench(urls, {"--op", "read", "--csv"}));

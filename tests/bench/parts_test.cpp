@@ -149,7 +149,7 @@ TEST_CASE("contenders are compared round by round, and like with like") {
 TEST_CASE("a peer's text stays text in the report") {
   const std::string page = to_html({{{"server", "<script>&\"'"}}, false, {}});
   CHECK(page.find("<script") == std::string::npos);
-  CHECK(page.find("&#60;script&#62;&#38;&#34;&#39;") != std::string::npos);
+  CHECK(page.find("&lt;script&gt;&amp;&quot;&apos;") != std::string::npos);
 }
 
 } // namespace

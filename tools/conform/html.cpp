@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 
-// The results as one page to hand to a vendor. It has no script, and loads nothing.
+// The results as one page to hand to a vendor.
 
+#include "common/html.hpp"
 #include "conform/formats.hpp"
 
 #include <rpcrdma/version.h>
 
-#include <boost/property_tree/detail/xml_parser_utils.hpp>
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
@@ -18,17 +18,11 @@
 namespace rpcrdma::conform {
 namespace {
 
-constexpr const char* html_head = R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<style>
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128; background: #fff;
-       max-width: 1080px; margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
-h2 { margin-top: 1.8em; border-bottom: 1px solid #d0d7de }
+constexpr const char* page_style = R"(
+body { overflow-wrap: anywhere }
 h3 { margin: 1.4em 0 .3em; font-size: 1em }
 a { color: #0550ae }
-table { border-collapse: collapse; width: 100%; table-layout: fixed }
-th, td { padding: .25em .5em; text-align: left; vertical-align: top }
+table { width: 100%; table-layout: fixed }
 th { width: 6.5em; color: #57606a; font-weight: normal }
 code, pre { font: 13px/1.45 ui-monospace, monospace }
 pre { margin: 0 0 .4em; white-space: pre-wrap }
@@ -36,17 +30,13 @@ pre { margin: 0 0 .4em; white-space: pre-wrap }
 .cases td:first-child { width: 5.5em; font-weight: 600 }
 .cases td:nth-child(2) { width: 30% }
 .breach { border-left: 4px solid #b3261e; padding-left: .8em; break-inside: avoid }
-.notice { background: #fff8c5; border-left: 4px solid #d4a72c; padding: .5em .8em }
 .total { font-size: 1.25em }
 .passed { color: #116329 }
 .failed { color: #b3261e }
 .skipped, small { color: #57606a }
-</style>
 )";
 
-std::string markup(std::string_view text) {
-  return boost::property_tree::xml_parser::encode_char_entities(safe_lines(text));
-}
+std::string markup(std::string_view text) { return cli::html_text(safe_lines(text)); }
 
 /// `content` is markup already.
 std::string labelled_row(std::string_view label, std::string_view content) {
@@ -143,9 +133,8 @@ std::string run_as_html(const run_record& run) {
 
   const std::size_t failed = run.count(verdict::failed);
   const std::size_t expected = run.expected_failures();
-  std::string page = html_head;
+  std::string page = cli::html_head("RPC-over-RDMA conformance: " + markup(run.peer), page_style);
   page += fmt::format(
-      "<title>RPC-over-RDMA conformance: {0}</title></head><body>\n"
       "<h1>RPC-over-RDMA conformance</h1>\n"
       "<p><code>rpcrdma conform {1}</code> {2} on <code>{0}</code>, at {3:%F %R} UTC.</p>\n"
       "<p class=\"total\"><b class=\"passed\">{4} passed</b>, <b class=\"{5}\">{6} failed</b>{7}, "
