@@ -56,8 +56,8 @@ public:
   connection_options options{.max_payload = 16384};
   doctor::loopback_options place{
       .address = "rdma://192.0.2.1:21000",
-      .attach = [this](engine& member) { network.attach(member); },
-      .run_until = [this](const auto& done, auto limit) { return network.run_until(done, limit); }};
+      .on_engine = [this](engine& member) { network.attach(member); },
+      .run = [this](engine&, const auto& done, auto limit) { network.run_until(done, limit); }};
 
 private:
   temporary_directory top_;
@@ -252,7 +252,7 @@ TEST_CASE("the self-test admits nobody else, even from its own address") {
 TEST_CASE("a device that stops answering fails each trial at its deadline") {
   simulated_machine host;
   engine* tested = nullptr;
-  host.place.attach = [&](engine& member) { host.network.attach(*(tested = &member)); };
+  host.place.on_engine = [&](engine& member) { host.network.attach(*(tested = &member)); };
   host.place.on_step = [&](const std::string& step) {
     host.network.freeze(*tested, step.starts_with("moving") || step.starts_with("trying"));
   };

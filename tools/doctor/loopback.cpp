@@ -10,10 +10,15 @@
 
 namespace rpcrdma::doctor {
 
+void run_engine(engine& driver, const condition& done, std::chrono::milliseconds limit) {
+  using clock = std::chrono::steady_clock;
+  for (const auto deadline = clock::now() + limit; !done() && clock::now() < deadline;)
+    driver.run_once(std::max(deadline - clock::now(), clock::duration::zero()));
+}
+
 loopback::loopback(loopback_options options)
     : options_(std::move(options)), context_(options_.context) {
-  if (options_.attach)
-    options_.attach(engine_);
+  options_.on_engine(engine_);
   begin("looking up " + options_.address.host);
   const endpoint local = options_.address.resolve().front();
   if (std::ranges::all_of(cli::address_bytes(local),
@@ -36,16 +41,10 @@ void loopback::begin(std::string step) {
     options_.on_step(step_);
 }
 
-void loopback::wait(const std::function<bool()>& done) {
+void loopback::wait(const condition& done) {
   if (options_.on_step)
     options_.on_step(step_);
-  if (options_.run_until) {
-    options_.run_until(done, options_.limit);
-  } else {
-    using clock = std::chrono::steady_clock;
-    for (const auto deadline = clock::now() + options_.limit; !done() && clock::now() < deadline;)
-      engine_.run_once(std::max(deadline - clock::now(), clock::duration::zero()));
-  }
+  options_.run(engine_, done, options_.limit);
   if (!done())
     throw exception(errc::timed_out, fmt::format("no answer in {} ms", options_.limit.count()));
 }

@@ -13,16 +13,20 @@
 
 namespace rpcrdma::doctor {
 
+using condition = std::function<bool()>;
+
+/// Handles the engine's events until `done`, or for as long as `limit`.
+void run_engine(engine& driver, const condition& done, std::chrono::milliseconds limit);
+
 struct loopback_options {
   url address; ///< With port 0, each listener takes a free one.
   context_options context{};
   std::chrono::milliseconds limit{5000}; ///< For each step.
   /// Is told what each step is about to do, in words that follow "while".
   std::function<void(const std::string&)> on_step{};
-
-  // A simulated device keeps its own time, so it has to know the engine and do the waiting.
-  std::function<void(engine&)> attach{};
-  std::function<bool(const std::function<bool()>& done, std::chrono::milliseconds)> run_until{};
+  /// Is given the engine before its first use.
+  std::function<void(engine&)> on_engine = [](engine&) {};
+  std::function<void(engine&, const condition&, std::chrono::milliseconds)> run = run_engine;
 };
 
 class loopback {
@@ -44,7 +48,7 @@ public:
   void begin(std::string step);
   [[nodiscard]] const std::string& step() const noexcept { return step_; }
   /// Handles events until `done`. Throws `errc::timed_out`.
-  void wait(const std::function<bool()>& done);
+  void wait(const condition& done);
 
   /// Picks a free port for the next connection to come from. Other hosts and other users can reach
   /// the listener too, and this is how it tells them from us.
