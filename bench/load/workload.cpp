@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -22,12 +23,12 @@ constexpr std::uint32_t handle_size = 8;
 constexpr std::uint64_t plain_handle = 0x62656e6368000000;
 constexpr std::uint64_t checked_handle = plain_handle + 1;
 
-constexpr std::size_t small_page = 4096;
 constexpr std::size_t huge_page = std::size_t{2} << 20U;
 
 /// Large payloads lie in huge pages where the system has them, as on a host tuned for RDMA.
 std::byte* allocate_pages(std::size_t size) {
-  const std::size_t page = size >= huge_page / 2 ? huge_page : small_page;
+  const std::size_t page =
+      size >= huge_page / 2 ? huge_page : static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const std::size_t whole = std::max(page, (size + page - 1) / page * page);
   void* pages = std::aligned_alloc(page, whole);
   if (pages != nullptr && page == huge_page)
