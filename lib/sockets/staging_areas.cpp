@@ -14,7 +14,7 @@ struct alignas(64) area_bytes {
   std::array<std::byte, staging_areas::size> bytes;
 };
 
-[[gnu::noinline]] buffer make_area(detail::memory& owner) {
+buffer make_area(detail::memory& owner) {
   auto made = std::make_unique<area_bytes>();
   const std::span<std::byte> bytes = made->bytes;
   return owner.adopt(bytes, [freed_with_this_hook = std::move(made)] {});

@@ -53,8 +53,8 @@ pending_call& call_table::new_call() {
   return call;
 }
 
-[[gnu::noinline]] call_id call_table::submit_to_any(message&& call, const call_options& options,
-                                                    reply_handler&& on_reply) {
+call_id call_table::submit_to_any(message&& call, const call_options& options,
+                                  reply_handler&& on_reply) {
   return submit_to([this](pending_call& added) { return offer(added); }, std::move(call), options,
                    std::move(on_reply));
 }
@@ -125,11 +125,11 @@ bool call_table::fail_if_duplicate(pending_call& call) {
   return true;
 }
 
-[[gnu::cold, gnu::noinline]] void call_table::fail_duplicate(pending_call& call) {
+[[gnu::noinline]] void call_table::fail_duplicate(pending_call& call) {
   fail(call, {errc::duplicate_xid, "another call with this XID still awaits its reply"});
 }
 
-[[gnu::cold, gnu::noinline]] void call_table::fail_early_callback(pending_call& call) {
+[[gnu::noinline]] void call_table::fail_early_callback(pending_call& call) {
   fail(call, {errc::no_backchannel, "the client has not called yet, so it cannot be ready"});
 }
 
@@ -195,14 +195,14 @@ void call_table::complete(pending_call& call) {
 }
 
 /// ERR_VERS shows that the server did not run the call that it answers.
-[[gnu::cold, gnu::noinline]] void call_table::describe_failure(pending_call& call) {
+[[gnu::noinline]] void call_table::describe_failure(pending_call& call) {
   call.answer = {};
   if (call.times_sent > (call.failure == errc::peer_version ? 1U : 0U))
     call.failure = {static_cast<errc>(call.failure.code().value()),
                     call.failure.detail() + "; the call may have run", true};
 }
 
-[[gnu::cold, gnu::noinline]] void call_table::complete_later(pending_call& call) {
+[[gnu::noinline]] void call_table::complete_later(pending_call& call) {
   call.state = call_state::finished;
   finished_.push_back(call);
   // A handler that retries a call which fails at once would otherwise keep the pass from ending.

@@ -74,8 +74,8 @@ void channel::ignore(std::uint32_t xid, std::string_view why) {
   log_peer_fault("dropped", xid, why);
 }
 
-[[gnu::cold, gnu::noinline]] void channel::log_peer_fault(std::string_view what, std::uint32_t xid,
-                                                          std::string_view why) {
+[[gnu::noinline]] void channel::log_peer_fault(std::string_view what, std::uint32_t xid,
+                                               std::string_view why) {
   if (logged_faults_ == most_logged_faults)
     return;
   const bool last = ++logged_faults_ == most_logged_faults;
@@ -99,7 +99,7 @@ void channel::close() {
     mailbox_->post([self = shared_from_this(), close_here] { close_here(*self); });
 }
 
-[[gnu::cold, gnu::noinline]] void channel::fail(const error& cause) {
+[[gnu::noinline]] void channel::fail(const error& cause) {
   if (cause_)
     return;
   cause_ = cause;

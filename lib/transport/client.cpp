@@ -118,8 +118,8 @@ private:
     return *std::ranges::find(slots_, &link, [](const slot& each) { return each.link.get(); });
   }
 
-  [[gnu::noinline]] call_id submit_and_connect(message&& call, const call_options& options,
-                                               reply_handler&& on_reply) {
+  call_id submit_and_connect(message&& call, const call_options& options,
+                             reply_handler&& on_reply) {
     if (!calls_ || self_)
       throw exception(errc::closed, "cannot call: " + ended_.detail());
     const call_id id = calls_->submit(std::move(call), options, std::move(on_reply));

@@ -8,8 +8,7 @@ namespace rpcrdma {
 namespace {
 
 /// A received reply's first part holds its whole header, and was checked on arrival.
-[[gnu::noinline]] wire::reply_header
-decode_reply_header(const detail::message_body* stream) noexcept {
+wire::reply_header decode_reply_header(const detail::message_body* stream) noexcept {
   wire::reply_header decoded;
   if (stream == nullptr || stream->parts.empty() ||
       wire::decode(stream->parts.front().bytes.bytes(), decoded) != wire::status::ok)

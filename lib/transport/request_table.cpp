@@ -33,8 +33,7 @@ void request_table::dispatch(exchange& call, wire::status header) {
 }
 
 /// RFC 5531, section 9, and RFC 8166, section 4.5.2.
-[[gnu::cold, gnu::noinline]] void request_table::answer_bad_header(exchange& call,
-                                                                   wire::status fault) {
+[[gnu::noinline]] void request_table::answer_bad_header(exchange& call, wire::status fault) {
   constexpr std::uint32_t rpc_version = 2;
   constexpr std::uint32_t auth_badcred = 1;
   wire::reply_header answer{.xid = call.xid, .accepted = wire::accept_status::garbage_arguments};

@@ -130,7 +130,7 @@ void receiver::end_frame(bytes_view trailer) {
   }
 }
 
-[[gnu::cold, gnu::noinline]] void receiver::refuse(fault cause, bytes_view request) {
+void receiver::refuse(fault cause, bytes_view request) {
   stopped_ = true;
   std::array<std::byte, untagged_header_size + read_request::size> offender{};
   std::byte* end = std::copy_n(raw_header_.data(), header_size(header_.op), offender.data());
@@ -201,7 +201,7 @@ std::optional<fault> receiver::admit_control() noexcept {
 }
 
 /// Room for an untagged message, up to the end of the admitted segment.
-[[gnu::noinline]] std::span<std::byte> receiver::assembly_space() {
+std::span<std::byte> receiver::assembly_space() {
   if (!is_send(header_.op))
     return std::span(control_).first(header_.payload);
   if (assembly_.empty())
@@ -226,7 +226,7 @@ void receiver::end_send() {
     refuse(fault::cannot_invalidate);
 }
 
-[[gnu::noinline]] void receiver::end_read_request() {
+void receiver::end_read_request() {
   ++read_msn_;
   const auto request = read_request::load(message_.data());
   std::span<std::byte> source;

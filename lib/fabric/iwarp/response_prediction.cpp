@@ -52,8 +52,7 @@ bool response_prediction::commit(std::size_t count) {
   return true;
 }
 
-[[gnu::cold]] void response_prediction::take_in_again(std::span<const iovec> misplaced,
-                                                      std::size_t count) {
+void response_prediction::take_in_again(std::span<const iovec> misplaced, std::size_t count) {
   std::vector<std::byte> saved;
   saved.reserve(count);
   for (const iovec& piece : misplaced) {

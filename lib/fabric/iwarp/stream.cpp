@@ -68,7 +68,7 @@ stream::start_sending(std::size_t size, std::optional<remote_key> invalidate, co
   return transmitter_.send(size, invalidate, done);
 }
 
-[[gnu::cold, gnu::noinline]] std::byte* stream::discard(std::size_t size) {
+[[gnu::noinline]] std::byte* stream::discard(std::size_t size) {
   discarded_.resize(std::max(size + 1, discarded_.size()));
   return discarded_.data();
 }
@@ -211,7 +211,7 @@ std::size_t stream::received(ssize_t result) {
 }
 
 /// One system call, which calls no one back. False if nothing left.
-[[gnu::noinline]] bool stream::transmit() {
+bool stream::transmit() {
   if (transmitter_.idle() || !may_transmit() || send_errno_ != 0)
     return false;
   std::array<iovec, iovecs_per_turn> room; // NOLINT(*-member-init): `gather` fills what it uses.
@@ -298,12 +298,12 @@ void stream::send_terminate(fault cause, std::span<const std::byte> offender) {
   ::send(socket_.get(), frame.data(), encode_terminate(frame, cause, offender), MSG_NOSIGNAL);
 }
 
-[[gnu::cold, gnu::noinline]] void stream::fail_connection(errc code, std::string_view cause) {
+void stream::fail_connection(errc code, std::string_view cause) {
   fail({code, fmt::format("lost the connection with {}: {}",
                           sockets::url_of(scheme::iwarp, properties_.peer), cause)});
 }
 
-[[gnu::cold, gnu::noinline]] void stream::fail_with_errno(int number) {
+void stream::fail_with_errno(int number) {
   fail_connection(errc::connection_lost,
                   posix::means_silence(number) ? posix::silence_text : posix::errno_text(number));
 }

@@ -86,7 +86,7 @@ void completion_queue::fail(error cause) {
 }
 
 // Providers differ in what they return, so the number is not an errno.
-[[gnu::cold, gnu::noinline]] void completion_queue::fail_poll(int result) {
+[[gnu::noinline]] void completion_queue::fail_poll(int result) {
   fail({errc::fabric_failure,
         fmt::format("polling a completion queue on {} failed (ibv_poll_cq returned {}); see the "
                     "kernel log",
@@ -166,7 +166,7 @@ std::size_t completion_queue::hand_out(std::size_t count) {
   return count;
 }
 
-[[gnu::cold, gnu::noinline]] void completion_queue::tell_of_failure() {
+[[gnu::noinline]] void completion_queue::tell_of_failure() {
   if (!std::exchange(has_told_, true))
     for (const member& place : members_)
       if (place.sink != nullptr)

@@ -58,7 +58,7 @@ driver::send(std::size_t size, std::optional<wire::remote_key> invalidate, compl
   return on_device_->sends.send(size, invalidate, done);
 }
 
-[[gnu::cold, gnu::noinline]] std::byte* driver::refuse_send(std::size_t size) {
+[[gnu::noinline]] std::byte* driver::refuse_send(std::size_t size) {
   if (phase_ == phase::open && size > options_.send_size)
     fail({errc::too_large,
           fmt::format("a Send of {} bytes passes the limit of {}", size, options_.send_size)});

@@ -79,9 +79,9 @@ private:
   }
 
   void fail(error cause);
-  [[gnu::cold, gnu::noinline]] void fail_call(std::string_view action, int number);
-  [[gnu::cold, gnu::noinline]] void fail_overrun();
-  [[gnu::cold, gnu::noinline]] void fail_invalidation(std::uint32_t key);
+  [[gnu::noinline]] void fail_call(std::string_view action, int number);
+  [[gnu::noinline]] void fail_overrun();
+  [[gnu::noinline]] void fail_invalidation(std::uint32_t key);
   void fail_request(const ibv_wc& entry);
   [[nodiscard]] error explain(const ibv_wc& entry) const;
   void report_failure();

@@ -122,13 +122,13 @@ void send_queue::transfer_nothing(ibv_wr_opcode opcode) {
 
 // Sends that wait for a buffer.
 
-[[gnu::cold, gnu::noinline]] std::byte* send_queue::park(work& item, std::size_t size) {
+[[gnu::noinline]] std::byte* send_queue::park(work& item, std::size_t size) {
   item.parked.resize(size);
   ++parked_sends_;
   return item.parked.data();
 }
 
-[[gnu::cold, gnu::noinline]] bool send_queue::find_buffer(work& parked) {
+bool send_queue::find_buffer(work& parked) {
   parked.buffer = kept_ != nullptr ? std::exchange(kept_, nullptr) : shared_->take();
   if (parked.buffer == nullptr && buffers_held_ == 0)
     parked.buffer = shared_->take_only(*this);
@@ -187,8 +187,7 @@ void send_queue::repay_loans() noexcept {
 
 // A provider may lack Send with Invalidate although its device has the flag for it. A plain Send is
 // always legal: the peer then invalidates the key itself.
-[[gnu::cold, gnu::noinline]] int send_queue::post_again(link& below, ibv_send_wr* refused,
-                                                        int failure) {
+[[gnu::noinline]] int send_queue::post_again(link& below, ibv_send_wr* refused, int failure) {
   while (failure != 0 && refused != nullptr && refused->opcode == IBV_WR_SEND_WITH_INV) {
     refuses_invalidation_ = true;
     refused->opcode = IBV_WR_SEND;

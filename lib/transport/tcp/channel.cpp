@@ -326,13 +326,13 @@ void channel::on_end_of_input() {
   fail_with_errno(posix::means_silence(send_errno_) ? send_errno_ : 0);
 }
 
-[[gnu::cold, gnu::noinline]] void channel::fail_connection(errc code, std::string_view why) {
+void channel::fail_connection(errc code, std::string_view why) {
   fail({code, fmt::format("lost the connection with {}: {}",
                           sockets::url_of(scheme::tcp, info().peer), why)});
 }
 
 /// 0 stands for the end of the stream.
-[[gnu::cold, gnu::noinline]] void channel::fail_with_errno(int number) {
+void channel::fail_with_errno(int number) {
   std::string why = "the peer closed it";
   if (posix::means_silence(number))
     why = posix::silence_text;

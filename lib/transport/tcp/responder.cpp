@@ -148,7 +148,7 @@ void responder::answer_system_error(exchange& call, std::string_view why) {
       message(wire::reply_header{.xid = call.xid, .accepted = wire::accept_status::system_error});
 }
 
-[[gnu::cold, gnu::noinline]] void responder::refuse_long_reply(exchange& call) {
+[[gnu::noinline]] void responder::refuse_long_reply(exchange& call) {
   call.failure = {errc::too_large,
                   fmt::format("a reply of {} bytes is over the limit of {} that follows from "
                               "connection_options::max_payload",
