@@ -49,9 +49,9 @@ checked::checked(const recording& input, std::uint64_t sweep_interval) {
   for (const recorded_frame& each : input.frames)
     check.add(input.link_type, {each.data, each.size}, each.time);
   check.finish();
-  totals = std::move(check.book.totals);
+  totals = std::move(check.shared.totals);
   for (std::size_t index = 0; index < cases.size(); ++index) {
-    const capture::tally& count = check.book.found[capture::rule{index}];
+    const capture::tally& count = check.shared.found[capture::rule{index}];
     const std::string& id = cases[index].id;
     if (count.unjudged != 0)
       doubted.insert(id);

@@ -88,7 +88,7 @@ std::uint64_t compare_with_tshark(const std::string& path) {
   const recording input = recording::load(path);
   field_table ours;
   capture::checker check;
-  check.book.observer = [&](const std::string&, const capture::seen_message& message) {
+  check.shared.observer = [&](const std::string&, const capture::seen_message& message) {
     add_fields(ours[message.at.frame], message.header);
   };
   for (const recorded_frame& each : input.frames)
@@ -102,7 +102,7 @@ std::uint64_t compare_with_tshark(const std::string& path) {
     their_count += row["xid"].size();
     CHECK(fmt::format("{}", ours[frame]) == fmt::format("{}", row));
   }
-  CHECK(check.book.totals.messages == their_count);
+  CHECK(check.shared.totals.messages == their_count);
   return their_count;
 }
 

@@ -19,14 +19,14 @@ namespace checking = conform::capture_mode;
 constexpr std::array link_types{DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2, DLT_RAW,
                                 DLT_NULL,   DLT_ERF,       DLT_INFINIBAND};
 
-void check_tallies(const checking::capture_state& book) {
+void check_tallies(const checking::capture_state& shared) {
   for (std::size_t index = 0; index < checking::rule_count; ++index) {
-    const checking::tally& count = book.found[checking::rule{index}];
+    const checking::tally& count = shared.found[checking::rule{index}];
     if (count.broken == 0)
       continue;
     require(!count.first.expected.empty() && !count.first.actual.empty(), "a failure has no words");
     for (const std::uint64_t frame : count.frames)
-      require(frame >= 1 && frame <= book.totals.frames,
+      require(frame >= 1 && frame <= shared.totals.frames,
               "a failure names a frame that is not there");
   }
 }
@@ -55,7 +55,7 @@ void fuzz_capture(input in) {
   const int link_type = link_types.at(choice % 8);
   checking::checker check(1 + (choice / 8 * 4));
   std::uint64_t shown = 0;
-  check.book.observer = [&](const std::string&, const checking::seen_message& message) {
+  check.shared.observer = [&](const std::string&, const checking::seen_message& message) {
     shown += checking::show(message).empty() ? 0U : 1U;
   };
   for (std::chrono::microseconds time{}; !in.empty();) {
@@ -69,13 +69,13 @@ void fuzz_capture(input in) {
   }
   check.finish();
 
-  const checking::capture_state& book = check.book;
-  require(book.live_connections == 0, "a connection is left over");
-  require(shown == book.totals.messages, "the count of messages is wrong");
-  for (const checking::connection_summary& each : book.totals.connections)
+  const checking::capture_state& shared = check.shared;
+  require(shared.live_connections == 0, "a connection is left over");
+  require(shown == shared.totals.messages, "the count of messages is wrong");
+  for (const checking::connection_summary& each : shared.totals.connections)
     require(!each.rows().empty() && each.calls + each.replies + each.callbacks <= each.messages,
             "a message is counted twice");
-  check_tallies(book);
+  check_tallies(shared);
 }
 
 seed_list capture_seeds() {

@@ -27,17 +27,17 @@ public:
 
   /// `link_type` is one of libpcap's DLT_ numbers.
   void add(int link_type, extent frame, nanoseconds time);
-  /// Judges what is left. After this, `book` is complete.
+  /// Judges what is left. After this, `shared` is complete.
   void finish();
 
-  capture_state book;
+  capture_state shared;
 
 private:
   [[nodiscard]] bool is_sweep_due() const noexcept;
 
   std::uint64_t sweep_interval_;
-  std::unique_ptr<tracker> iwarp_ = make_iwarp_tracker(book);
-  std::unique_ptr<tracker> infiniband_ = make_infiniband_tracker(book);
+  std::unique_ptr<tracker> iwarp_ = make_iwarp_tracker(shared);
+  std::unique_ptr<tracker> infiniband_ = make_infiniband_tracker(shared);
   std::array<std::uint64_t, 2> last_sweeps_{}; ///< Their frames, with the older first.
   std::uint64_t bytes_since_sweep_ = 0;
   std::uint64_t events_at_sweep_ = 0;

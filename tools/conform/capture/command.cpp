@@ -17,18 +17,18 @@ struct capture_flags {
   report_flags reporting;
 };
 
-void enter_results(capture_state& book, report& results) {
+void enter_results(capture_state& shared, report& results) {
   const std::vector<case_info> cases = case_list();
   for (std::size_t index = 0; index < cases.size(); ++index)
-    book.totals.failed_frames[cases[index].id] = book.found[rule{index}].frames;
-  const bool has_messages = book.totals.messages != 0;
+    shared.totals.failed_frames[cases[index].id] = shared.found[rule{index}].frames;
+  const bool has_messages = shared.totals.messages != 0;
   if (!has_messages)
-    results.stop(
-        fmt::format("found no RPC-over-RDMA message in {}", counted(book.totals.frames, "frame")));
-  const bool has_connections = !book.totals.connections.empty();
-  results.describe_capture(std::move(book.totals));
+    results.stop(fmt::format("found no RPC-over-RDMA message in {}",
+                             counted(shared.totals.frames, "frame")));
+  const bool has_connections = !shared.totals.connections.empty();
+  results.describe_capture(std::move(shared.totals));
   for (std::size_t index = 0; has_connections && index < cases.size(); ++index)
-    results.add(cases[index].id, book.found[rule{index}].to_outcome());
+    results.add(cases[index].id, shared.found[rule{index}].to_outcome());
 }
 
 int check_capture(const capture_flags& flags) {
@@ -42,19 +42,19 @@ int check_capture(const capture_flags& flags) {
 
   checker check;
   if (flags.shows_messages)
-    check.book.observer = [](const std::string& sender, const seen_message& message) {
+    check.shared.observer = [](const std::string& sender, const seen_message& message) {
       fmt::print("from {} in {}\n", sender, show(message));
     };
   while (const std::optional<capture_file::record> next = file.next())
     check.add(next->link_type, next->frame, next->time);
   check.finish();
 
-  summary& totals = check.book.totals;
+  summary& totals = check.shared.totals;
   if (file.is_truncated())
     totals.notes.push_back(fmt::format("the file is cut off after frame {}", totals.frames));
   if (!file.failure().empty())
     results.stop(fmt::format("cannot read on after frame {}: {}", totals.frames, file.failure()));
-  enter_results(check.book, results);
+  enter_results(check.shared, results);
   return results.finish();
 }
 

@@ -43,10 +43,10 @@ bool is_cause_of(const event& call, const event& effect) {
 
 } // namespace
 
-connection::connection(capture_state& book, std::string fabric, bool shows_losses)
-    : book_(&book), shows_losses_(shows_losses) {
+connection::connection(capture_state& shared, std::string fabric, bool shows_losses)
+    : shared_(&shared), shows_losses_(shows_losses) {
   figures_.fabric = std::move(fabric);
-  ++book_->live_connections;
+  ++shared_->live_connections;
 }
 
 void connection::note_port(unsigned side, std::uint32_t port) {
@@ -84,16 +84,16 @@ void connection::touch(const frame_stamp& at) noexcept {
 
 captured_send connection::new_send() {
   captured_send made;
-  if (!book_->spare_buffers.empty()) {
-    made.head = std::move(book_->spare_buffers.back());
+  if (!shared_->spare_buffers.empty()) {
+    made.head = std::move(shared_->spare_buffers.back());
     made.head.clear();
-    book_->spare_buffers.pop_back();
+    shared_->spare_buffers.pop_back();
   }
   return made;
 }
 
 void connection::add(unsigned side, event next) {
-  ++book_->events;
+  ++shared_->events;
   if (next.kind == event::type::send) {
     if (next.send.size == 0) // Only iWARP's ready-to-receive message is empty.
       return;
@@ -160,8 +160,8 @@ void connection::judge(unsigned side, const event& next) {
     return rule_checker_.take(from, {.kind = event::type::gap, .at = next.at});
   if (next.kind == event::type::send) {
     ++figures_.messages;
-    if (book_->observer)
-      book_->observer(sides_.at(side).name, seen_message(next));
+    if (shared_->observer)
+      shared_->observer(sides_.at(side).name, seen_message(next));
   }
   rule_checker_.take(from, next);
 }
@@ -174,7 +174,7 @@ void connection::judge(unsigned side, const event& next) {
   if (!is_due(sides_[0]) && !is_due(sides_[1]))
     return rule_checker_.rest();
   const std::size_t share =
-      std::clamp(most_open_calls / book_->live_connections, smallest_share, largest_share);
+      std::clamp(most_open_calls / shared_->live_connections, smallest_share, largest_share);
   while (is_due(sides_[0]) || is_due(sides_[1])) {
     // What the checker has been told cannot be taken back.
     knows_client_ = knows_client_ || is_rpc_;
@@ -184,17 +184,17 @@ void connection::judge(unsigned side, const event& next) {
     rule_checker_.limit_calls(share);
     bytes& buffer = queue.front().send.head;
     if (!buffer.empty() && buffer.capacity() <= largest_spare_buffer &&
-        book_->spare_buffers.size() < most_spare_buffers)
-      book_->spare_buffers.push_back(std::move(buffer));
+        shared_->spare_buffers.size() < most_spare_buffers)
+      shared_->spare_buffers.push_back(std::move(buffer));
     queue.pop_front();
   }
 }
 
 void connection::check_reserved_bits(rule which, const announcement& said) {
   if (!said.captured)
-    book_->found.doubt(which);
+    shared_->found.doubt(which);
   else if (said.values)
-    book_->found.check(which, said.flags <= 1, {said.frame}, [&] {
+    shared_->found.check(which, said.flags <= 1, {said.frame}, [&] {
       return breach{"flags of 0x00 or 0x01 in the private data",
                     fmt::format("{:#04x}", said.flags)};
     });
@@ -203,7 +203,7 @@ void connection::check_reserved_bits(rule which, const announcement& said) {
 void connection::finish() {
   judge_before(UINT64_MAX);
   if (!is_rpc_ || (!has_handshake_ && figures_.messages == 0)) {
-    book_->foreign_connections += has_sends_ ? 1 : 0;
+    shared_->foreign_connections += has_sends_ ? 1 : 0;
     return;
   }
   rule_checker_.finish(shows_losses_);
@@ -216,7 +216,7 @@ void connection::finish() {
   else
     figures_.ending = "the capture does not show one";
 
-  summary& totals = book_->totals;
+  summary& totals = shared_->totals;
   totals.messages += figures_.messages;
   if (totals.connections.size() < summary::most_listed)
     totals.connections.push_back(std::move(figures_));

@@ -29,10 +29,10 @@ struct capture_state {
 class connection {
 public:
   /// With `shows_losses`, each packet acknowledges the other side's, as on TCP.
-  connection(capture_state& book, std::string fabric, bool shows_losses);
+  connection(capture_state& shared, std::string fabric, bool shows_losses);
   connection(const connection&) = delete;
   connection& operator=(const connection&) = delete;
-  ~connection() { --book_->live_connections; }
+  ~connection() { --shared_->live_connections; }
 
   void name(unsigned side, std::string text) { sides_.at(side).name = std::move(text); }
   [[nodiscard]] bool has_name(unsigned side) const { return !sides_.at(side).name.empty(); }
@@ -72,7 +72,7 @@ private:
   void judge(unsigned side, const event& next);
   void check_reserved_bits(rule which, const announcement& said);
 
-  capture_state* book_;
+  capture_state* shared_;
   bool shows_losses_;
   std::array<direction, 2> sides_;
   unsigned client_ = 0;
@@ -83,7 +83,7 @@ private:
   std::optional<unsigned> ended_by_;
   nanoseconds first_time_{};
   connection_summary figures_;
-  rule_checker rule_checker_{book_->found, figures_};
+  rule_checker rule_checker_{shared_->found, figures_};
 };
 
 } // namespace rpcrdma::conform::capture_mode

@@ -37,7 +37,7 @@ std::string queue_pair_name(const host_address& host, std::uint32_t number) {
 
 /// With a handshake, side 0 is the client.
 struct rc_connection {
-  rc_connection(capture_state& book, carrier via) : rpc(book, fabric_name(via), false) {}
+  rc_connection(capture_state& shared, carrier via) : rpc(shared, fabric_name(via), false) {}
 
   connection rpc;
   std::array<std::unique_ptr<rc_flow>, 2> flows; ///< By their senders.
@@ -55,7 +55,7 @@ struct rc_side {
 
 class infiniband_tracker final : public tracker {
 public:
-  explicit infiniband_tracker(capture_state& book) noexcept : book_(&book) {}
+  explicit infiniband_tracker(capture_state& shared) noexcept : shared_(&shared) {}
 
   void add(const packet& next, const frame_stamp& at) override {
     constexpr std::uint32_t datagram_send = 0x64;
@@ -76,7 +76,7 @@ public:
         if (flow)
           flow->sweep();
       each.rpc.judge_before(horizon);
-      if (is_over(each.rpc, *book_, horizon))
+      if (is_over(each.rpc, *shared_, horizon))
         retire(each);
     }
     std::erase_if(lone_xids_, [horizon](const auto& each) { return each.second.frame < horizon; });
@@ -97,7 +97,7 @@ private:
   };
 
   rc_connection& create(carrier via) {
-    rc_connection& made = connections_.emplace_back(*book_, via);
+    rc_connection& made = connections_.emplace_back(*shared_, via);
     made.place = std::prev(connections_.end());
     return made;
   }
@@ -304,7 +304,7 @@ private:
     retire(given);
   }
 
-  capture_state* book_;
+  capture_state* shared_;
   std::list<rc_connection> connections_;
   std::map<path_key, rc_side> flows_;
   std::map<path_key, rc_side> by_cm_id_;
@@ -313,8 +313,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<tracker> make_infiniband_tracker(capture_state& book) {
-  return std::make_unique<infiniband_tracker>(book);
+std::unique_ptr<tracker> make_infiniband_tracker(capture_state& shared) {
+  return std::make_unique<infiniband_tracker>(shared);
 }
 
 } // namespace rpcrdma::conform::capture_mode

@@ -29,7 +29,7 @@ using tcp_ends = std::array<tcp_end, 2>;
 
 class tcp_connection {
 public:
-  tcp_connection(capture_state& book, const tcp_ends& ends) : rpc(book, "iWARP", true) {
+  tcp_connection(capture_state& shared, const tcp_ends& ends) : rpc(shared, "iWARP", true) {
     for (const unsigned side : {0U, 1U}) {
       rpc.name(side, ends.at(side).first.to_string(ends.at(side).second));
       rpc.note_port(side, ends.at(side).second);
@@ -97,7 +97,7 @@ private:
 
 class iwarp_tracker final : public tracker {
 public:
-  explicit iwarp_tracker(capture_state& book) noexcept : book_(&book) {}
+  explicit iwarp_tracker(capture_state& shared) noexcept : shared_(&shared) {}
 
   void add(const packet& next, const frame_stamp& at) override {
     const extent tcp = next.content;
@@ -119,7 +119,7 @@ public:
     if (found == connections_.end()) {
       if (!mpa_kind_of(segment.payload) && !starts_with_fpdu(segment.payload))
         return;
-      found = connections_.try_emplace(ends, *book_, ends).first;
+      found = connections_.try_emplace(ends, *shared_, ends).first;
     }
     if ((segment.flags & TH_SYN) == 0)
       found->second.add(side, segment, at);
@@ -128,7 +128,7 @@ public:
   void sweep(std::uint64_t horizon) override {
     for (auto each = connections_.begin(); each != connections_.end();) {
       each->second.sweep(horizon);
-      if (is_over(each->second.rpc, *book_, horizon)) {
+      if (is_over(each->second.rpc, *shared_, horizon)) {
         each->second.finish();
         each = connections_.erase(each);
       } else {
@@ -144,14 +144,14 @@ public:
   }
 
 private:
-  capture_state* book_;
+  capture_state* shared_;
   std::map<tcp_ends, tcp_connection> connections_;
 };
 
 } // namespace
 
-std::unique_ptr<tracker> make_iwarp_tracker(capture_state& book) {
-  return std::make_unique<iwarp_tracker>(book);
+std::unique_ptr<tracker> make_iwarp_tracker(capture_state& shared) {
+  return std::make_unique<iwarp_tracker>(shared);
 }
 
 } // namespace rpcrdma::conform::capture_mode

@@ -23,16 +23,16 @@ public:
 protected:
   /// Whether to be done with a connection. In a crowd, one that is idle goes too. Should it wake,
   /// it is taken for one whose start the capture lacks.
-  static bool is_over(const connection& which, const capture_state& book,
+  static bool is_over(const connection& which, const capture_state& shared,
                       std::uint64_t horizon) noexcept {
     constexpr std::size_t most_connections = 4096;
     return which.last_frame() < horizon &&
-           (which.has_ended() || book.live_connections > most_connections);
+           (which.has_ended() || shared.live_connections > most_connections);
   }
 };
 
-[[nodiscard]] std::unique_ptr<tracker> make_iwarp_tracker(capture_state& book);
+[[nodiscard]] std::unique_ptr<tracker> make_iwarp_tracker(capture_state& shared);
 /// For InfiniBand's transport, which both versions of RoCE carry too.
-[[nodiscard]] std::unique_ptr<tracker> make_infiniband_tracker(capture_state& book);
+[[nodiscard]] std::unique_ptr<tracker> make_infiniband_tracker(capture_state& shared);
 
 } // namespace rpcrdma::conform::capture_mode
