@@ -116,9 +116,9 @@ TEST_CASE("1,000 connections each send their whole grant at the same moment", "[
 TEST_CASE("a call within the grant is not lost when it finds a shared receive queue empty",
           "[8166-05]") {
   constexpr std::size_t count = 80;
-  const std::size_t budget = GENERATE_COPY(default_budget, std::size_t{2} << 20U);
-  CAPTURE(budget);
-  crowd some({}, budget, count, 64);
+  const bool short_of_memory = GENERATE(false, true);
+  CAPTURE(short_of_memory);
+  crowd some({}, short_of_memory ? std::size_t{2} << 20U : default_budget, count, 64);
   REQUIRE(some.call_all_at_once({}) == count);
   CHECK(some.call_all_at_once(patterned(300)) == 64 * count);
   CHECK(some.world.network.delayed_sends() != 0);
