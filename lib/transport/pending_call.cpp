@@ -114,8 +114,8 @@ void pending_call::take_plain_reply(std::span<const std::byte> whole) {
   message_body* reused = access::body(body);
   std::swap(access::body(answer.body()), access::body(body));
   copy_message_bytes(reused->storage.get(), whole.data(), whole.size());
-  if (!reused
-           ->is_flat) { // After the copy, since letting a buffer go can run the application's code.
+  // After the copy, since letting a buffer go can run the application's code.
+  if (!reused->is_flat) {
     state = call_state::finished;
     reused->make_spare();
   }

@@ -284,7 +284,9 @@ TEST_CASE("a result that is too long for its chunk is not written", "[8267-01][8
   bytes memory(9000);
   const std::array results{buffer::lend(memory)};
   const sample made = compound({sequence(), putfh(), read(9000, 9001)});
-  CHECK(ends.attempt(made, ends.start(made), {.results = results}) == errc::peer_chunk);
+  // More often than there are credits, since each RDMA_ERROR has to return one.
+  for (std::uint32_t count = 0; count <= connection_options().credits; ++count)
+    REQUIRE(ends.attempt(made, ends.start(made), {.results = results}) == errc::peer_chunk);
   CHECK(memory == bytes(9000));
 
   // The caller has been told, so it can use the session's slot again on the same connection.
@@ -313,7 +315,7 @@ TEST_CASE("the port is 20049 unless another is given", "[8267-05][8267-06]") {
 }
 
 TEST_CASE("by default a call has at most one Read chunk and one Write chunk", "[8267-10]") {
-  nfs_pair ends({.any_layout = false});
+  nfs_pair ends({.any_layout = client_options().any_layout});
   const route taken =
       ends.exchange(compound({write(9000), write(9001), read(9002, 9002), read(9003, 9003)}));
   CHECK(taken.read_chunks <= 1);

@@ -7,7 +7,7 @@
 namespace rpcrdma::test {
 
 TEST_CASE("a reply is one Send with the call's XID and a grant",
-          "[8166-01][8166-03][8166-28][5531-06]") {
+          "[8166-01][8166-03][8166-04][8166-28][5531-06]") {
   scripted_requester rig;
   for (const std::uint32_t asked : {0U, 1U, 0xffffffffU})
     CHECK(to_words(rig.exchange(

@@ -67,6 +67,8 @@ TEST_CASE("an auth body has at most 400 bytes", "[5531-05]") {
   const byte_string body(404);
   byte_string out(1024);
   CHECK(wire::encode(wire::call_header{.credential = {{}, body}}, out) == 0);
+  CHECK(wire::encode(wire::call_header{.verifier = {{}, body}}, out) == 0);
+  CHECK(wire::encode(wire::reply_header{.verifier = {{}, body}}, out) == 0);
 }
 
 TEST_CASE("only plain RPCSEC_GSS data allows placement", "[8166-57][8166-60]") {
