@@ -277,12 +277,12 @@ private:
 int measure_nfs(nfs_command_options options) {
   settle(options);
   const presenter output(options);
-  nfs_run comparison_run(options);
-  output.expect(comparison_run.loads());
-  output.expect(comparison_run.results());
-  comparison_run.measure_all();
-  const bool is_clean = comparison_run.clean_up();
-  return std::max(output.show(comparison_run.results()), is_clean ? 0 : 1);
+  nfs_run measurement(options);
+  output.expect(measurement.loads());
+  output.expect(measurement.results());
+  measurement.measure_all();
+  const bool is_clean = measurement.clean_up();
+  return std::max(output.show(measurement.results()), is_clean ? 0 : 1);
 }
 
 } // namespace rpcrdma::bench
