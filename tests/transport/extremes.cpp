@@ -110,7 +110,7 @@ TEST_CASE("a call's timeout and sizes at their extremes") {
   for (const nanoseconds none : {nanoseconds::min(), nanoseconds(-1), nanoseconds::zero()})
     CHECK(rig.finish(rig.start(byte_string(), {.timeout = none})).failure == errc::timed_out);
   const call_record& patient = rig.start(byte_string(), {.timeout = nanoseconds::max()});
-  rig.bed.run_for(std::chrono::hours(24));
+  rig.bed.run_for(std::chrono::hours(24 * 365));
   CHECK_FALSE(patient.done());
 
   constexpr std::size_t largest = std::numeric_limits<std::size_t>::max();
